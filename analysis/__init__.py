@@ -1,0 +1,1 @@
+"""The store, the statistics and the report."""

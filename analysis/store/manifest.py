@@ -1,0 +1,98 @@
+"""study.json: what a study set out to run, and how it is to be judged."""
+
+from datetime import datetime
+from itertools import product
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, JsonValue
+
+FORMAT_VERSION = 1
+
+
+class TrialKey(NamedTuple):
+    task: str
+    mode: str
+    seed: int
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class TaskEntry(_Entry):
+    name: str
+    metric: str
+    """The primary metric: its name in `metrics`, and what `val_score` holds in `epochs`."""
+    direction: Literal["max", "min"]
+    margin: float
+    relative_margin: bool = False
+    """Whether `margin` is a fraction of the baseline's mean."""
+    epochs: int
+    targets: tuple[float, ...] = ()
+    gate_target: float | None = None
+    """The target whose epochs the regression check compares."""
+    precision: str = "fp32"
+    data: str = ""
+    """The data's fingerprint."""
+    settings: dict[str, JsonValue] = {}
+
+
+class ModeEntry(_Entry):
+    name: str
+    kind: Literal["fixed", "roulette", "resampling", "one-shot"]
+    candidates: tuple[str, ...] = ()
+    """Resampling's candidates. A fixed mode of the same name is that candidate alone."""
+    scout_epochs: int | None = None
+    keeps_state: bool | None = None
+    settings: dict[str, JsonValue] = {}
+
+
+class Gate(_Entry):
+    """How much more a study may spend than its reference, as fractions."""
+
+    epochs_margin: float = 0.2
+    seconds_margin: float = 0.5
+
+
+class SearchRange(_Entry):
+    kind: Literal["loguniform", "uniform", "integer", "choice"]
+    values: tuple[JsonValue, ...]
+    """The two bounds, or the choices."""
+
+
+class Candidate(_Entry):
+    name: str
+    """Its `mode` in the study's search folder."""
+    values: dict[str, JsonValue]
+
+
+class SearchEntry(_Entry):
+    """The tuning of one mode."""
+
+    mode: str
+    ranges: dict[str, SearchRange]
+    candidates: tuple[Candidate, ...]
+    winners: dict[str, str] = {}
+    """The winning candidate's name, for each task whose search has ended."""
+
+
+class Manifest(_Entry):
+    format_version: int = FORMAT_VERSION
+    id: str
+    """Unique to the study, and the same over all runs of it."""
+    name: str
+    suite: str
+    created_at: datetime
+    baseline: str
+    seeds: tuple[int, ...]
+    seeds_added_later: tuple[int, ...] = ()
+    tasks: tuple[TaskEntry, ...]
+    modes: tuple[ModeEntry, ...]
+    gate: Gate = Gate()
+    searches: tuple[SearchEntry, ...] = ()
+
+    def trials(self) -> list[TrialKey]:
+        return [
+            TrialKey(task.name, mode.name, seed)
+            for task, mode, seed in product(self.tasks, self.modes, self.seeds)
+        ]

@@ -1,0 +1,1 @@
+"""Suites, tasks, data, models, modes, and the training of one trial."""

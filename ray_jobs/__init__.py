@@ -1,0 +1,1 @@
+"""The command line, scheduling on Ray Tune, and the MLflow mirror."""

@@ -1,0 +1,1 @@
+"""The optimizers, usable alone in any training loop."""
