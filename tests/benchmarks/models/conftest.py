@@ -1,0 +1,20 @@
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from benchmarks.models import ModelSpec, build_model
+from benchmarks.places import Places
+
+
+@pytest.fixture
+def build(tmp_path):
+    """Build a `model:` block, from seed 0, for data of the given shape."""
+
+    def build(block, input_shape, outputs, **table):
+        feed = SimpleNamespace(input_shape=input_shape, outputs=outputs, **table)
+        torch.manual_seed(0)
+        places = Places(tmp_path, str(tmp_path), tmp_path)
+        return build_model(ModelSpec.model_validate(block), feed, places)
+
+    return build
