@@ -1,0 +1,82 @@
+"""Turning columns of text into a Table, or saying which cell prevents it."""
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from benchmarks.data.tables.column import Column, Numbers
+from benchmarks.data.tables.encoding import KNOTS
+from benchmarks.data.tables.reading import require
+from benchmarks.data.tables.roles import Roles
+from benchmarks.data.tables.table import Table
+from benchmarks.errors import InputError
+
+_MOST_CLASSES = 10_000
+_MOST_INPUTS = 100_000
+_FEATURE_WAY_OUT = "Mend it, list the column under `categorical`, or list `features` without it"
+
+
+def checked_table(columns: dict[str, Column], roles: Roles) -> Table:
+    require(columns, [*roles.reserved, *(roles.features or ()), *roles.categorical])
+    names = roles.features or sorted(set(columns) - set(roles.reserved))
+    if not names:
+        raise InputError(f"it has no column to predict {roles.target!r} from")
+    rows = len(columns[roles.target].text)
+    if rows < 3:
+        raise InputError(f"it has {rows} data rows. Training, validation and test need one each")
+    target = _target(columns[roles.target], roles)
+    exposure = _exposure(columns[roles.exposure], roles) if roles.exposure else np.ones(rows)
+    is_test = _is_test(columns[roles.split]) if roles.split else np.zeros(rows, dtype=bool)
+    features, categorical = _features([columns[name] for name in names], roles)
+    return Table(features, categorical, target, exposure, is_test)
+
+
+def _features(columns: list[Column], roles: Roles) -> tuple[Numbers, NDArray[np.bool_]]:
+    categorical = [column.name in roles.categorical or column.holds_words for column in columns]
+    values, sizes = np.empty((len(columns), len(columns[0].text))), {}
+    for index, column in enumerate(columns):
+        values[index], sizes[column.name] = (
+            column.levels()
+            if categorical[index]
+            else (column.numbers(roles.decimal, _FEATURE_WAY_OUT), KNOTS)
+        )
+    if (inputs := sum(sizes.values())) > _MOST_INPUTS:
+        widest = max(sizes, key=sizes.__getitem__)
+        raise InputError(
+            f"its features need {inputs:,} inputs, {sizes[widest]:,} of them for column "
+            f"{widest!r}, and the limit is {_MOST_INPUTS:,}. List fewer `features`"
+        )
+    return values, np.array(categorical)
+
+
+def _target(column: Column, roles: Roles) -> Numbers:
+    column.refuse(column.missing, "is a missing target. Fill it in or remove the row")
+    if roles.kind == "classification":
+        ranks, classes = column.levels()
+        if not 2 <= classes <= _MOST_CLASSES:
+            raise InputError(
+                f"column {column.name!r} has {classes:,} distinct values, and classification "
+                f"takes 2 to {_MOST_CLASSES:,}. Check `target` and `kind`"
+            )
+        return ranks
+    target = column.numbers(roles.decimal, "Mend it, or set `kind: classification`")
+    if roles.kind == "counts":
+        bad = (target < 0) | (target % 1 != 0)
+        column.refuse(bad, "is not a count. Mend it, or set `kind: regression`")
+    return target
+
+
+def _exposure(column: Column, roles: Roles) -> Numbers:
+    exposure = column.numbers(roles.decimal)
+    column.refuse(~(exposure > 0), "is not a positive exposure. Mend it or remove the row")
+    return exposure
+
+
+def _is_test(column: Column) -> NDArray[np.bool_]:
+    train, test = (np.asarray(pc.equal(pc.utf8_lower(column.text), s)) for s in ("train", "test"))
+    column.refuse(
+        ~(train | test), "is neither train nor test. Validation rows are drawn from those in train"
+    )
+    if not (train.any() and test.any()):
+        raise InputError(f"column {column.name!r} must mark both train rows and test rows")
+    return test
