@@ -1,1 +1,48 @@
-"""The optimizers, usable alone in any training loop."""
+"""The optimizers, usable alone in any training loop.
+
+Settings and names load without torch, so that a suite can be checked quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from roulette_core.catalogue import optimizer_names
+from roulette_core.members import MEMBERS, Member
+from roulette_core.policy import Event
+from roulette_core.scores import Direction, improves
+from roulette_core.settings import ResamplingSettings, RouletteSettings
+
+if TYPE_CHECKING:
+    from roulette_core.building import build_optimizer
+    from roulette_core.needs import evaluation_weights, needs_closure, needs_graph
+    from roulette_core.resampling import Epoch, Resampling, Round, one_shot
+    from roulette_core.roulette import Roulette
+
+__all__ = [
+    "MEMBERS",
+    "Direction",
+    "Epoch",
+    "Event",
+    "Member",
+    "Resampling",
+    "ResamplingSettings",
+    "Roulette",
+    "RouletteSettings",
+    "Round",
+    "build_optimizer",
+    "evaluation_weights",
+    "improves",
+    "needs_closure",
+    "needs_graph",
+    "one_shot",
+    "optimizer_names",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        for module in ("building", "needs", "resampling", "roulette"):
+            if found := getattr(import_module(f"{__name__}.{module}"), name, None):
+                globals()[name] = found
+                return found
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

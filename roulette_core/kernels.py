@@ -1,0 +1,42 @@
+"""Which of torch's kernels an optimizer uses. The choice rests on types, never on timings."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import nn, optim
+
+_FUSED = (optim.Adam, optim.SGD)
+_FOREACH = (
+    *_FUSED,
+    optim.Adadelta,
+    optim.Adagrad,
+    optim.Adamax,
+    optim.ASGD,
+    optim.NAdam,
+    optim.RAdam,
+    optim.RMSprop,
+    optim.Rprop,
+)
+
+
+def fast_kernels(
+    kind: type, params: Sequence[torch.Tensor], model: nn.Module | None, args: Mapping[str, Any]
+) -> dict[str, bool]:
+    """The argument that selects the fastest kernel of `kind`, unless `args` already chooses."""
+    if not issubclass(kind, _FOREACH) or args.keys() & {"fused", "foreach", "differentiable"}:
+        return {}
+    sparse = model is not None and any(
+        isinstance(module, nn.Embedding | nn.EmbeddingBag) and module.sparse
+        for module in model.modules()
+    )
+    plain = not sparse and not args.get("dampening") and all(map(_fusable, params))
+    return {"fused" if plain and issubclass(kind, _FUSED) else "foreach": True}
+
+
+def _fusable(param: torch.Tensor) -> bool:
+    # The fused kernels walk raw memory, so they need tensors without gaps.
+    dense = param.is_contiguous() or param.is_contiguous(memory_format=torch.channels_last)
+    if param.device.type == "cpu":
+        return dense and param.dtype in (torch.float32, torch.float64)
+    return dense and param.is_cuda and param.is_floating_point()

@@ -1,0 +1,101 @@
+"""Mends to torch.optim."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import torch
+from torch import nn
+from torch.optim import Optimizer
+from torch.optim.optimizer import ParamsT
+
+from roulette_core.kernels import fast_kernels
+from roulette_core.mends.keras_forms import KerasAdam
+from roulette_core.mends.mended import Copyable, Group, Mended
+
+
+class AMSGrad(torch.optim.Adam):
+    """Adam with its AMSGrad option, under a name of its own."""
+
+    def __init__(self, params: ParamsT, amsgrad: bool = True, **args: Any) -> None:
+        super().__init__(params, amsgrad=amsgrad, **args)
+
+
+class LBFGS(Copyable, torch.optim.LBFGS):
+    pass
+
+
+class SGD(Mended, torch.optim.SGD):
+    """SGD whose fused kernel finds every momentum buffer ready.
+
+    By itself the kernel raises if a parameter gets its first gradient later than the others, and
+    keeps uninitialised buffers if GradScaler skips the first step.
+    """
+
+    def _update(self, group: Group) -> None:
+        if group["fused"] and group["momentum"] and not group["dampening"]:
+            for param, _ in self._unseen(group):
+                self.state[param]["momentum_buffer"] = torch.zeros_like(param)
+        self._library_step(group)
+
+
+class Muon(Mended):
+    """torch's Muon for the hidden weight matrices, and AdamW at the same rate for the rest.
+
+    `adamw_weight_decay` gives the rest a decay of its own, which follows a group's
+    `weight_decay` in proportion. Other arguments are torch.optim.Muon's.
+    """
+
+    def __init__(
+        self,
+        params: ParamsT,
+        model: nn.Module | None = None,
+        adamw: Literal["adamw", "keras-adam"] = "adamw",
+        adamw_weight_decay: float | None = None,
+        **args: Any,
+    ) -> None:
+        if adamw not in ("adamw", "keras-adam"):
+            raise ValueError(f"adamw must be 'adamw' or 'keras-adam', not {adamw!r}")
+        self._muon = torch.optim.Muon([{"params": []}], **args)
+        super().__init__(params, dict(self._muon.defaults))
+        everything = [param for group in self.param_groups for param in group["params"]]
+        kind = KerasAdam if adamw == "keras-adam" else torch.optim.AdamW
+        kernels = fast_kernels(kind, everything, model, {})
+        self._adamw = kind([{"params": []}], weight_decay=adamw_weight_decay or 0.0, **kernels)
+        self._adamw_decay = adamw_weight_decay
+        self._hidden = set(hidden_matrices(everything, model))
+        for group in self.param_groups:
+            group |= kernels  # loading reads this to put step counts on the right device
+
+    def _update(self, group: Group) -> None:
+        decay, usual = group["weight_decay"], self.defaults["weight_decay"]
+        if self._adamw_decay is not None:
+            decay = self._adamw_decay * (decay / usual if usual else 1.0)
+        rest = self._adamw.defaults | {
+            "params": [param for param in group["params"] if param not in self._hidden],
+            "lr": group["lr"],
+            "weight_decay": decay,
+            "steps": group.get("steps", 0),
+        }
+        hidden = group | {"params": [param for param in group["params"] if param in self._hidden]}
+        self._delegate(self._muon, hidden)
+        self._delegate(self._adamw, rest)
+        group["steps"] = rest["steps"]
+
+    def _delegate(self, part: Optimizer, group: Group) -> None:
+        part.state, part.param_groups = self.state, [group]
+        part.step()
+
+
+def hidden_matrices(params: Sequence[torch.Tensor], model: nn.Module | None) -> list[torch.Tensor]:
+    """The 2-D weights, less the last, which is the output layer's, and a model's embeddings."""
+    if model is None:
+        return [param for param in params if param.ndim == 2][:-1]
+    weights, tables = [], set()
+    for path, module in model.named_modules():
+        is_table = isinstance(module, nn.Embedding | nn.EmbeddingBag) or "embed" in path.lower()
+        for name, param in module.named_parameters(recurse=False):
+            if is_table:
+                tables.add(param)
+            elif param.ndim == 2 and "weight" in name:
+                weights.append(param)
+    return [param for param in weights[:-1] if param not in tables]
