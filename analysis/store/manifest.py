@@ -1,8 +1,9 @@
 """study.json: what a study set out to run, and how it is to be judged."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from itertools import product
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
@@ -13,6 +14,10 @@ class TrialKey(NamedTuple):
     task: str
     mode: str
     seed: int
+
+    @classmethod
+    def of(cls, row: Mapping[str, Any]) -> "TrialKey":
+        return cls(row["task"], row["mode"], row["seed"])
 
 
 class _Entry(BaseModel):

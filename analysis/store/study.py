@@ -124,7 +124,7 @@ class StudyFolder:
         except (pa.ArrowException, OSError, KeyError) as error:
             raise StudyError(
                 f"{self.files.location}/{name} is damaged ({error}). "
-                "Delete it and run the study again to retrain that trial."
+                "Delete it and its namesake in trials/, then run the study again to retrain it."
             ) from None
 
 

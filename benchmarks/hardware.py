@@ -1,0 +1,59 @@
+"""What a trial trains on, and the precision and threads that follow from it."""
+
+import statistics
+import time
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+
+Precision = Literal["fp32", "bf16", "fp16"]
+
+
+@dataclass(frozen=True)
+class Hardware:
+    threads: int = 1
+    gpus: float = 0
+    """0 for the CPU, or the share of one GPU."""
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device("cuda", 0) if self.gpus else torch.device("cpu")
+
+    def name(self) -> str:
+        if self.gpus:
+            return torch.cuda.get_device_name(self.device)
+        capability = torch.backends.cpu.get_cpu_capability()
+        return f"{torch.cpu.get_capabilities()['cpu_name']} ({capability})"
+
+    def fastest_precision(self) -> Precision:
+        """Native bf16, else fp16 on CUDA, else fp32. Never chosen from a timing."""
+        if self.gpus:
+            return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+        capabilities = torch.cpu.get_capabilities()
+        return "bf16" if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16") else "fp32"
+
+    def configure(self) -> None:
+        """Set torch's global switches, which an earlier trial in this process may have moved."""
+        torch.set_num_threads(self.threads)
+        # Adam's moments decay into denormals, which are slow. The switch reaches only the calling
+        # thread, so with several threads results would depend on when the others were started.
+        torch.set_flush_denormal(self.threads == 1)
+        torch.backends.cudnn.benchmark = True
+        torch.set_grad_enabled(True)
+
+    def now(self) -> float:
+        """A clock's reading, once the device has done all its queued work."""
+        if self.gpus:
+            torch.cuda.synchronize(self.device)
+        return time.perf_counter()
+
+    def calibrate(self) -> float:
+        """Seconds for a fixed loop of small products, to tell a slow machine from a slow mode."""
+        matrix = torch.full((128, 128), 1 / 128, device=self.device)
+        readings = [self.now()]
+        for _ in range(5):
+            for _ in range(20):
+                (matrix @ matrix).relu_()
+            readings.append(self.now())
+        return statistics.median(b - a for a, b in zip(readings, readings[1:], strict=False))

@@ -1,0 +1,84 @@
+"""A YAML file as plain values, with the line that each came from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.scalarbool import ScalarBoolean
+
+from benchmarks.errors import InputError
+
+MOST_BYTES = 1 << 20
+MOST_DEPTH = 32
+MOST_VALUES = 200_000
+
+Place = tuple[str | int, ...]
+
+
+@dataclass
+class Document:
+    name: str
+    content: Any = None
+    _lines: dict[Place, int] = field(default_factory=dict)
+    _values: int = 0
+
+    @classmethod
+    def read(cls, path: Path, name: str) -> "Document":
+        document, yaml = cls(name), YAML()
+        yaml.max_depth = MOST_DEPTH
+        try:
+            with path.open("rb") as file:
+                source = file.read(MOST_BYTES + 1)
+        except OSError as error:
+            raise InputError(f"cannot read {name}: {error.strerror}") from None
+        if len(source) > MOST_BYTES:
+            raise InputError(f"{name} is over 1 MiB, the limit for a suite")
+        try:
+            parsed = yaml.load(source)
+        except (YAMLError, ValueError) as error:
+            raise InputError(_syntax_message(name, error)) from None
+        document.content = document._plain(parsed, ())
+        return document
+
+    def message(self, place: Place, cause: str) -> str:
+        """`file:line: place: cause`, at the nearest line that the file really has."""
+        known = (place[:end] for end in range(len(place), 0, -1) if place[:end] in self._lines)
+        line = next((f":{self._lines[prefix]}" for prefix in known), "")
+        path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)
+        return ": ".join(filter(None, [f"{self.name}{line}", path.removeprefix("."), cause]))
+
+    def _plain(self, node: Any, place: Place) -> Any:
+        # Aliases let a small file stand for a huge or an endless one.
+        self._values += 1
+        if self._values > MOST_VALUES or len(place) > MOST_DEPTH:
+            raise InputError(
+                f"{self.name} expands to over {MOST_VALUES:,} values or {MOST_DEPTH} levels, "
+                "the limits for a suite"
+            )
+        if isinstance(node, Mapping):
+            return {str(key): self._child(node, key, (*place, str(key))) for key in node}
+        if isinstance(node, Sequence) and not isinstance(node, str | bytes):
+            return [self._child(node, index, (*place, index)) for index in range(len(node))]
+        if isinstance(node, bool | ScalarBoolean):
+            return bool(node)
+        for kind in (int, float):
+            if isinstance(node, kind):
+                return kind(node)
+        # A date is text to a suite: `name: 2027-01-02`.
+        return None if node is None else str(node)
+
+    def _child(self, parent: Any, key: Any, place: Place) -> Any:
+        positions = getattr(getattr(parent, "lc", None), "data", None) or {}
+        if key in positions:
+            self._lines[place] = positions[key][0] + 1
+        return self._plain(parent[key], place)
+
+
+def _syntax_message(name: str, error: Exception) -> str:
+    mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
+    if mark is not None and problem:
+        tab = ". YAML is indented with spaces, not tabs" if "'\\t'" in problem else ""
+        return f"{name}:{mark.line + 1}: not valid YAML: {problem.splitlines()[0]}{tab}"
+    return f"{name}: not valid YAML in UTF-8: {' '.join(str(error).split())}"

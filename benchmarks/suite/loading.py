@@ -1,0 +1,118 @@
+"""From a file or a built-in name to a checked suite."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from benchmarks import builtin
+from benchmarks.errors import InputError, unknown
+from benchmarks.suite.document import Document, Place
+from benchmarks.suite.expansion import expand
+from benchmarks.suite.schema import Suite
+
+_MOST_ERRORS = 10
+
+
+@dataclass(frozen=True)
+class SuiteFile:
+    suite: Suite
+    folder: Path
+    """Where its relative paths start."""
+    document: Document
+
+
+def load_suite(reference: str) -> SuiteFile:
+    """`reference` is a file's path, or else a built-in suite's name."""
+    path, built_in = Path(reference).expanduser(), builtin.suites()
+    folder = path.absolute().parent
+    if not path.is_file():
+        if reference not in built_in:
+            nearby = [str(file) for file in path.parent.glob("*.y*ml")]
+            raise InputError(
+                f"there is no such file: {unknown('suite', reference, [*built_in, *nearby])}"
+            )
+        path = built_in[reference]
+    document = Document.read(path, reference)
+    if not isinstance(document.content, dict):
+        raise InputError(
+            document.message((), "a suite is a block of keys, with `tasks` and `modes` at least")
+        )
+    content = {"name": path.stem, **document.content}
+    for section in ("tasks", "modes"):
+        if isinstance(entries := content.get(section), list):
+            content[section] = [
+                _expanded(document, section, index, entry) for index, entry in enumerate(entries)
+            ]
+    try:
+        return SuiteFile(Suite.model_validate(content), folder, document)
+    except ValidationError as error:
+        raise InputError(_explained(document, content, error)) from None
+
+
+def _expanded(document: Document, section: str, index: int, entry: Any) -> dict[str, Any]:
+    try:
+        return expand(section, entry)
+    except InputError as error:
+        raise InputError(document.message((section, index), str(error))) from None
+
+
+def _explained(document: Document, content: Any, error: ValidationError) -> str:
+    causes: dict[Place, list[str]] = {}
+    for detail in error.errors():
+        place = _written(content, detail["loc"] + detail.get("ctx", {}).get("place", ()))
+        causes.setdefault(place, []).append(_cause(detail))
+    # A list whose only entry is refused is also reported as empty.
+    own = {
+        place: found
+        for place, found in causes.items()
+        if not any(
+            other != place and other[: len(place)] == place and "at least" in found[0]
+            for other in causes
+        )
+    }
+    lines = [
+        document.message(place, "; or ".join(dict.fromkeys(found))) for place, found in own.items()
+    ]
+    return "\n".join(lines[:_MOST_ERRORS])
+
+
+def _written(content: Any, location: Place) -> Place:
+    """`location` less the names that pydantic adds for the branches of a union."""
+    place: list[str | int] = []
+    for part in location:
+        in_list = isinstance(content, list) and isinstance(part, int) and part < len(content)
+        if in_list or (isinstance(content, dict) and part in content):
+            content = content[part]
+            place.append(part)
+    return tuple(place)
+
+
+def _cause(detail: ErrorDetails) -> str:
+    message, value = detail["msg"].removeprefix("Value error, "), detail["input"]
+    match detail["type"]:
+        case "refused" | "value_error":
+            return message
+        case "missing":
+            return f"`{detail['loc'][-1]}` is missing"
+        case "literal_error" if isinstance(value, str):
+            return unknown(
+                "value",
+                value,
+                [
+                    word.strip("'")
+                    for word in detail["ctx"]["expected"].replace(" or ", ", ").split(", ")
+                ],
+            )
+        case "tuple_type":
+            message = "Input should be a list"
+        case "model_type" | "dict_type":
+            message = "Input should be a block of keys"
+    shown = (
+        ""
+        if isinstance(value, dict | list)
+        else f", not {'nothing' if value is None else repr(value)}"
+    )
+    return message.replace("Input should", "should").replace("Tuple should", "should") + shown

@@ -1,0 +1,53 @@
+"""Building a mode's optimizers over a trial's model."""
+
+from typing import Any
+
+from torch import nn
+from torch.optim import Optimizer
+
+from benchmarks.mode import NEUTRAL_LR, Mode
+from benchmarks.places import Places
+from benchmarks.streams import stream_seed
+from benchmarks.trial import Trial
+from roulette_core import Member, ResamplingSettings, Roulette, build_optimizer
+
+
+def build_member(mode: Mode, member: Member, model: nn.Module) -> Optimizer:
+    """A fixed mode's optimizer, or one of resampling's candidates."""
+    optimizer = build_optimizer(member, _parameters(mode, model), model)
+    if mode.kind != "fixed" and "lr" in mode.scales():
+        for group in optimizer.param_groups:
+            group["lr"] *= mode.scales()["lr"] / NEUTRAL_LR
+    return optimizer
+
+
+def build_roulette(
+    trial: Trial, model: nn.Module, steps_per_epoch: int, places: Places
+) -> Roulette:
+    settings = dict(trial.mode.roulette_settings(places)) | {"direction": trial.task.better}
+    return Roulette(
+        _parameters(trial.mode, model),
+        steps_per_epoch=steps_per_epoch,
+        seed=stream_seed(trial.seed, "draws"),
+        model=model,
+        # The loop ends a trial at a non-finite gradient, and does so for all modes alike.
+        skip_nonfinite=False,
+        **trial.mode.scales(),
+        **settings,
+    )
+
+
+def resampling_settings(trial: Trial, places: Places) -> ResamplingSettings:
+    task = trial.task
+    of_the_task = {"direction": task.better, "min_delta": task.min_delta, "max_epochs": task.epochs}
+    return trial.mode.resampling_settings(places).model_copy(update=of_the_task)
+
+
+def _parameters(mode: Mode, model: nn.Module) -> list[Any]:
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    if mode.decay_biases_and_norms:
+        return weights
+    return [
+        {"params": [weight for weight in weights if weight.ndim > 1]},
+        {"params": [weight for weight in weights if weight.ndim <= 1], "weight_decay": 0.0},
+    ]

@@ -1,0 +1,67 @@
+"""`roulette sync` and `roulette ui`."""
+
+import os
+import socket
+import sys
+from pathlib import Path
+
+from analysis.errors import StudyError
+from analysis.store import Store, StudyFolder
+from ray_jobs.claim import claim
+from ray_jobs.mirror.process import MirrorProcess
+from ray_jobs.mirror.tracking import DATABASE, Tracking, quiet_environment
+from ray_jobs.terminal import say, show
+
+_LOOPBACK = "127.0.0.1"
+
+
+def sync(name: str, store_uri: str, tracking_uri: str | None) -> int:
+    from ray_jobs.commands.results import refresh_report
+
+    store = Store(store_uri)
+    study, tracking = store.study(name), Tracking.choose(store, tracking_uri)
+    if tracking is None:
+        raise StudyError("a remote store has no MLflow of its own. Give --tracking-uri.")
+    # The claim keeps this from writing beside a run's mirror.
+    with claim(study, say), MirrorProcess(study, tracking) as mirror:
+        refresh_report(study)
+        if not mirror.finish():
+            return 1
+    show(f"MLflow at {tracking.shown} has all of {name}.")
+    return 0
+
+
+def mirror_again(study: StudyFolder, tracking: Tracking) -> None:
+    with claim(study, say), MirrorProcess(study, tracking) as mirror:
+        mirror.finish()
+
+
+def serve(store_uri: str, port: int) -> None:
+    store = Store(store_uri)
+    tracking = Tracking.choose(store, None)
+    if tracking is None or not Path(store.files.root, DATABASE).is_file():
+        raise StudyError(
+            f"{store.files.location} has no {DATABASE}. `roulette sync STUDY` makes one in a local "
+            "store, and with --tracking-uri it fills a server."
+        )
+    try:
+        socket.create_server((_LOOPBACK, port)).close()
+    except OSError as error:
+        raise StudyError(
+            f"cannot listen on port {port}: {error.strerror}. Give another --port."
+        ) from None
+    show(f"MLflow is starting at http://{_LOOPBACK}:{port}. Ctrl-C stops it.")
+    command = [sys.executable, "-P", "-m", "mlflow", "server", "--backend-store-uri", tracking.uri]
+    command += ["--host", _LOOPBACK, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
+    command += [
+        "--default-artifact-root",
+        str(tracking.artifacts),
+        "--uvicorn-opts",
+        "--log-level warning",
+    ]
+    # The job runner serves features that a dashboard does not need, with a process for each.
+    os.execve(
+        sys.executable,
+        command,
+        quiet_environment() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
+    )

@@ -1,0 +1,47 @@
+"""`roulette report`."""
+
+from analysis.errors import StudyError
+from analysis.report import Report, build_report
+from analysis.report.files import write_report
+from analysis.report.terminal import render
+from analysis.store import Store, StudyFolder
+from analysis.study import Study
+from ray_jobs.terminal import say, show
+
+
+def report(name: str, store: str, as_json: bool, baseline: str | None, targets: list[str]) -> None:
+    folder = Store(store).study(name)
+    study = Study.open(folder)
+    built = build_report(study, baseline, _targets(study, targets) or None)
+    if as_json:
+        print(built.to_json())
+    else:
+        show(render(built))
+    try:
+        write_report(built, folder)
+        say(f"Report: {folder.files.location}/report/index.html")
+    except StudyError as error:
+        say(f"Warning: the report's files were not written: {error}")
+
+
+def refresh_report(folder: StudyFolder) -> Report:
+    built = build_report(Study.open(folder))
+    write_report(built, folder)
+    return built
+
+
+def show_report(folder: StudyFolder) -> None:
+    show(render(refresh_report(folder)))
+
+
+def _targets(study: Study, given: list[str]) -> dict[str, list[float]]:
+    targets: dict[str, list[float]] = {}
+    for text in given:
+        named, _, number = text.rpartition("=")
+        try:
+            value = float(number)
+        except ValueError:
+            raise StudyError(f"--target {text}: give a number, or TASK=NUMBER") from None
+        for task in [named] if named else [task.name for task in study.manifest.tasks]:
+            targets.setdefault(task, []).append(value)
+    return targets

@@ -1,0 +1,134 @@
+"""`roulette run`: its request, its preview, and what it prints at the end."""
+
+import shlex
+from collections import Counter
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from analysis.output.console import show_table
+from analysis.output.table import Column, Table
+from analysis.store import Store
+from benchmarks.rehearsal import check_plugins
+from benchmarks.suite import load_suite
+from ray_jobs.backlog import Backlog
+from ray_jobs.commands.regression import check_after_run, reference_for
+from ray_jobs.locations import places_for
+from ray_jobs.mirror.tracking import Tracking
+from ray_jobs.plan import Plan
+from ray_jobs.run import Request, Summary, run_study
+from ray_jobs.terminal import say, show
+from ray_jobs.tuning import TUNED_SUITE, choose_winners
+
+
+class Naming(NamedTuple):
+    study: str | None
+    fresh: bool
+
+
+def request_for(
+    suite: str,
+    store_uri: str,
+    naming: Naming,
+    data_dir: str | None,
+    tracking_uri: str | None,
+    *,
+    replace: bool,
+    use_ray: bool,
+) -> Request:
+    file, store = load_suite(suite), Store(store_uri)
+    name = file.suite.name if naming.study is None else naming.study
+    if naming.fresh:
+        name += f"-{datetime.now(UTC):%Y%m%d-%H%M%S}"
+    tracking = Tracking.choose(store, tracking_uri) if use_ray else None
+    return Request(file, places_for(file.folder, data_dir), store, name, tracking, replace, use_ray)
+
+
+def train_and_report(request: Request, against: str | None) -> int:
+    suite = request.file.suite
+    reference = reference_for(request.store, against, suite.name) if against else None
+
+    def conclude(summary: Summary) -> int:
+        from ray_jobs.commands.results import show_report
+
+        show_report(request.study)
+        code = check_after_run(request.study, reference, summary) if reference else 0
+        show(_next_steps(request, summary))
+        return 1 if summary.failed else code
+
+    try:
+        return run_study(request, conclude)
+    except KeyboardInterrupt:
+        say("Stopped. The same command takes the study up where it is.")
+        return 130
+
+
+def _next_steps(request: Request, summary: Summary) -> str:
+    store = ["--store", request.store.files.location]
+    steps = {"Report": f"{request.study.files.location}/report/index.html"}
+    steps["Results"] = shlex.join(["roulette", "report", request.name, *store])
+    if request.tracking is None:
+        uri = [] if request.store.files.is_local else ["--tracking-uri", "URI"]
+        steps["MLflow"] = shlex.join(["roulette", "sync", request.name, *store, *uri])
+    elif request.tracking == Tracking.choose(request.store, None):
+        steps["MLflow"] = shlex.join(["roulette", "ui", *store])
+    else:
+        steps["MLflow"] = request.tracking.shown
+    if request.study.files.read(TUNED_SUITE):
+        steps["Tuned suite"] = f"{request.study.files.location}/{TUNED_SUITE}"
+    if summary.failed:
+        steps["Failures"] = shlex.join(["roulette", "status", request.name, *store])
+    width = max(map(len, steps)) + 2
+    return "\n" + "\n".join(f"{name:<{width}}{step}" for name, step in steps.items())
+
+
+def preview(request: Request) -> int:
+    """Downloads nothing, starts nothing, and leaves the store as it is."""
+    suite, places, study = request.file.suite, request.places, request.study
+    check_plugins(request.file, places)
+    earlier = study.find_manifest()
+    assumed = {task.name: task.data for task in earlier.tasks} if earlier else {}
+    needs = {task.name: task.dataset.needed(places) for task in suite.tasks}
+    fingerprints = {
+        task.name: assumed.get(task.name, "") if needs[task.name] else task.dataset.prepare(places)
+        for task in suite.tasks
+    }
+    plan = Plan(
+        suite,
+        places,
+        request.name,
+        earlier=earlier,
+        fingerprints=fingerprints,
+        fastest_precision=lambda: "fp32",
+    )
+    search = Backlog.of(study.search, plan.search())
+    paired = Backlog.of(study, plan.paired(choose_winners(plan.manifest({}), search)))
+    if search.stage:
+        show(show_table(_counts("Search trials", search)))
+    show(show_table(_counts("Trials", paired)))
+    show(f"Seeds: {', '.join(map(str, suite.seeds))}")
+    for task, need in needs.items():
+        show(f"Data for {task}: {need or 'ready'}")
+    if not request.replace:
+        search.refuse_changes()
+        paired.refuse_changes()
+    return 0
+
+
+def _counts(title: str, backlog: Backlog) -> Table:
+    def group(task: str, mode: str) -> tuple[str, str]:
+        return task, mode.rpartition(" #")[0] if title != "Trials" else mode
+
+    planned, stored, changed = (
+        Counter(group(*key[:2]) for key in keys)
+        for keys in (backlog.stage, backlog.stored, backlog.changed)
+    )
+    columns = [
+        Column("task", lambda pair: pair[0], numeric=False),
+        Column("mode", lambda pair: pair[1], numeric=False),
+        Column("trials", planned.__getitem__),
+        Column("stored", stored.__getitem__),
+        Column("stored with other settings", changed.__getitem__),
+        Column("to train", lambda pair: planned[pair] - stored[pair]),
+    ]
+    to_train = planned.total() - stored.total()
+    return Table.of(f"{title}: {planned.total()}, of which {to_train} to train", planned, columns)

@@ -1,0 +1,64 @@
+"""All that a worker needs to train and store one trial, and what it answers."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from analysis.store import StudyFolder, TrialKey
+from benchmarks.hardware import Precision
+from benchmarks.places import Places
+from benchmarks.suite import Checkpoints
+from benchmarks.trial import Trial
+from ray_jobs.claim import Claim
+
+
+@dataclass(frozen=True)
+class Job:
+    trial: Trial
+    settings: str
+    """Canonical JSON of all that can change the trial's numbers."""
+    study: StudyFolder
+    claim: Claim
+    places: Places
+    checkpoints: Checkpoints
+    commit: str
+
+    @property
+    def key(self) -> TrialKey:
+        return TrialKey(self.trial.task.name, self.trial.mode.name, self.trial.seed)
+
+    @property
+    def identity(self) -> str:
+        return hashlib.sha256(self.settings.encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Update:
+    key: TrialKey
+    epoch: int
+    score: float | None = None
+    status: Literal["running", "finished", "diverged", "failed"] = "running"
+    notes: tuple[str, ...] = ()
+
+
+class Listener(Protocol):
+    def __call__(self, update: Update, /) -> None: ...
+
+
+class Executor(Protocol):
+    """Where trials run. It starts nothing until it is first asked for something."""
+
+    def fastest_precision(self) -> Precision: ...
+
+    def check(self, claim: Claim) -> None:
+        """Refuse, before the study is touched, if its trials could never run or be stored."""
+
+    def run(self, jobs: list[Job], listener: Listener) -> None:
+        """Return when each job's trial is stored, as a result or as a failure."""
+
+    def close(self) -> None: ...
+
+
+def canonical(settings: dict[str, Any]) -> str:
+    return json.dumps(settings, sort_keys=True, separators=(",", ":"))

@@ -1,0 +1,1 @@
+"""MLflow as a mirror of the store. Only the mirror's own process imports MLflow."""

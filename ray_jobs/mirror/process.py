@@ -1,0 +1,96 @@
+"""The driver's side of the mirror: a child process, so that a hung server holds nothing up."""
+
+import contextlib
+import pickle
+import queue
+import shlex
+import subprocess
+import sys
+import threading
+from types import TracebackType
+from typing import Self
+
+from analysis.store import StudyFolder, without_credentials
+from ray_jobs.mirror.tracking import Tracking, quiet_environment
+from ray_jobs.terminal import say
+
+FINISH = b"finish"
+ALIVE, DONE, FAILED = "alive", "done", "failed "
+_PATIENCE_SECONDS = 20
+_STARTING_SECONDS = 120
+
+
+class MirrorProcess:
+    """Streams the study to MLflow from entry until `finish`."""
+
+    def __init__(self, study: StudyFolder, tracking: Tracking) -> None:
+        self._study, self._tracking = study, tracking
+        self._lines: queue.SimpleQueue[str] = queue.SimpleQueue()
+
+    def __enter__(self) -> Self:
+        self._child = subprocess.Popen(
+            [sys.executable, "-P", "-m", "ray_jobs.mirror.serve"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            env=quiet_environment(),
+            # Ctrl-C is for the driver. The mirror then sees its input end, and closes its runs.
+            start_new_session=True,
+        )
+        # Not arguments: URIs may hold credentials, and any user can list a process's arguments.
+        self._send(pickle.dumps((self._study, self._tracking)))
+        threading.Thread(target=self._listen, daemon=True).start()
+        return self
+
+    def finish(self) -> bool:
+        """Wait while the mirror makes progress. Warns, and is False, if MLflow is incomplete."""
+        if (reason := self._outcome()) is not None:
+            store, _, name = self._study.files.location.rpartition("/")
+            command = [
+                "roulette",
+                "sync",
+                name,
+                "--store",
+                store,
+                "--tracking-uri",
+                self._tracking.shown,
+            ]
+            say(
+                f"Warning: MLflow at {self._tracking.shown} is incomplete ({reason}). "
+                f"Every result is in the store. Fill the gap with:\n  {shlex.join(command)}"
+            )
+        return reason is None
+
+    def _outcome(self) -> str | None:
+        self._send(FINISH)
+        patience = _STARTING_SECONDS
+        try:
+            while (line := self._lines.get(timeout=patience)) == ALIVE:
+                patience = _PATIENCE_SECONDS
+        except queue.Empty:
+            self._child.kill()
+            return f"no answer for {patience} s"
+        return None if line == DONE else without_credentials(line.removeprefix(FAILED))
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        assert self._child.stdin is not None
+        self._child.stdin.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._child.wait(2)
+
+    def _send(self, content: bytes) -> None:
+        assert self._child.stdin is not None
+        with contextlib.suppress(BrokenPipeError):
+            self._child.stdin.write(content)
+
+    def _listen(self) -> None:
+        assert self._child.stdout is not None
+        for line in self._child.stdout:
+            self._lines.put(line.decode().strip())
+        self._lines.put(f"{FAILED}the mirror's process ended with code {self._child.wait()}")

@@ -1,0 +1,144 @@
+"""`roulette run`: check everything, then train what the store lacks, while MLflow follows."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from analysis.errors import StudyError
+from analysis.store import Store, StudyFolder
+from benchmarks.places import Places
+from benchmarks.rehearsal import check_plugins, rehearse
+from benchmarks.suite import SuiteFile
+from ray_jobs.backlog import Backlog
+from ray_jobs.claim import Claim, claim
+from ray_jobs.cluster.executor import OnRay
+from ray_jobs.in_process import InProcess
+from ray_jobs.job import Executor, Job, canonical
+from ray_jobs.locations import in_job_folder
+from ray_jobs.mirror.process import MirrorProcess
+from ray_jobs.mirror.tracking import Tracking
+from ray_jobs.plan import Plan
+from ray_jobs.progress import show_progress
+from ray_jobs.terminal import say
+from ray_jobs.tuning import TUNED_SUITE, choose_winners, tuned_suite
+from ray_jobs.worker import provenance
+from ray_jobs.worker.checkpoints import remove_checkpoints
+
+
+@dataclass(frozen=True)
+class Request:
+    file: SuiteFile
+    places: Places
+    store: Store
+    name: str
+    tracking: Tracking | None
+    replace: bool = False
+    use_ray: bool = True
+
+    @property
+    def study(self) -> StudyFolder:
+        return self.store.folder(self.name)
+
+
+@dataclass(frozen=True)
+class Summary:
+    trained: int
+    failed: int
+
+
+def run_study(request: Request, conclude: Callable[[Summary], int]) -> int:
+    """`conclude` writes the report, before the mirror's last pass. Its exit code is returned."""
+    suite, study = request.file.suite, request.study
+    if in_job_folder(study.files.root):
+        raise StudyError(
+            f"{request.store.files.location} lies in the job's temporary folder, and would be lost with it. "
+            "Give --store a URI such as s3://bucket/results, or a shared folder's absolute path."
+        )
+    check_plugins(request.file, request.places)
+    fingerprints = rehearse(request.file, request.places)
+    executor = OnRay(suite.resources, say) if request.use_ray else InProcess(suite.resources)
+    with contextlib.ExitStack() as stack:
+        held = stack.enter_context(claim(study, say))
+        # Workers stop before the claim is given up.
+        stack.callback(executor.close)
+        plan = Plan(
+            suite,
+            request.places,
+            request.name,
+            earlier=study.find_manifest(),
+            fingerprints=fingerprints,
+            fastest_precision=functools.cache(executor.fastest_precision),
+        )
+        run = _Run(request, plan, executor, held)
+        search, paired = run.reconcile()
+        mirror = (
+            stack.enter_context(MirrorProcess(study, request.tracking))
+            if request.tracking
+            else None
+        )
+        if search.missing:
+            run.train(search, "search")
+            search, paired = run.reconcile(keep_failures=True)
+        run.train(paired, "trials")
+        executor.close()
+        code = conclude(Summary(run.trained, run.failed))
+        if mirror:
+            mirror.finish()
+        return code
+
+
+class _Run:
+    def __init__(self, request: Request, plan: Plan, executor: Executor, held: Claim) -> None:
+        self._request, self._plan, self._executor, self._claim = request, plan, executor, held
+        self._commit = provenance.commit(request.places.suite_dir)
+        self.trained = self.failed = 0
+
+    def reconcile(self, *, keep_failures: bool = False) -> tuple[Backlog, Backlog]:
+        """Make the stored study this suite's. Nothing is written unless all of it is accepted."""
+        plan, study = self._plan, self._request.study
+        search = Backlog.of(study.search, plan.search())
+        winners = choose_winners(plan.manifest({}), search)
+        paired = Backlog.of(study, plan.paired(winners))
+        if not self._request.replace:
+            search.refuse_changes()
+            paired.refuse_changes()
+        if search.missing or paired.missing:
+            self._executor.check(self._claim)
+        for backlog in [paired] if keep_failures else [search, paired]:
+            backlog.clear()
+            remove_checkpoints(backlog.study, backlog.stored + list(backlog.changed))
+        manifest = plan.manifest(winners)
+        study.write_manifest(manifest)
+        if search.stage:
+            study.search.write_manifest(plan.search_manifest())
+        if search.stage and not search.missing:
+            study.files.write(TUNED_SUITE, tuned_suite(self._request.file, manifest))
+        else:
+            study.files.remove(TUNED_SUITE)
+        return search, paired
+
+    def train(self, backlog: Backlog, title: str) -> None:
+        request, stored = self._request, len(backlog.stored)
+        jobs = [
+            Job(
+                planned.trial,
+                canonical(planned.settings),
+                backlog.study,
+                self._claim,
+                request.places,
+                request.file.suite.checkpoints,
+                self._commit,
+            )
+            for planned in backlog.missing.values()
+        ]
+        say(
+            f"{request.name}: {len(jobs)} {'search trials' if title == 'search' else 'trials'} to train, {stored} already stored."
+        )
+        if jobs:
+            with show_progress(jobs, stored, title) as listener:
+                self._executor.run(jobs, listener)
+        statuses = backlog.study.read("trials", ["status"], backlog.missing)["status"].to_pylist()
+        succeeded = len(statuses) - statuses.count("failed")
+        self.trained += succeeded
+        self.failed += len(jobs) - succeeded

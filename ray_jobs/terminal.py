@@ -1,0 +1,30 @@
+"""Progress goes to stderr and results to stdout. Neither reads users' text as markup."""
+
+import functools
+import sys
+
+from rich.console import Console, RenderableType
+
+from analysis.store import TrialKey
+
+_WIDTH = 100
+
+
+@functools.cache
+def stderr() -> Console:
+    return Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+
+def say(message: str) -> None:
+    stderr().print(message, soft_wrap=True)
+
+
+def show(result: RenderableType) -> None:
+    """A plain string is never wrapped, so that a command in it can be copied."""
+    width = None if sys.stdout.isatty() else _WIDTH
+    console = Console(width=width, markup=False, highlight=False, emoji=False)
+    console.print(result, soft_wrap=isinstance(result, str))
+
+
+def label(key: TrialKey) -> str:
+    return f"{key.task} / {key.mode} / {key.seed}"

@@ -1,0 +1,179 @@
+"""One job in one process: train a slice at a time, and store what each slice adds."""
+
+import statistics
+import time
+import traceback
+import uuid
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from analysis.errors import StudyError
+from analysis.store import Folder, without_credentials
+from benchmarks.hardware import Hardware
+from benchmarks.training import Course, conclude, start
+from ray_jobs.job import Job, Update
+from ray_jobs.worker import provenance
+from ray_jobs.worker.checkpoints import Checkpoint, save_weights
+
+SLICE_SECONDS = 2.0
+"""A trial's files are rewritten at most this often."""
+_ATTEMPTS = 2
+_MOST_ERROR_CHARACTERS = 8000
+
+
+class Execution:
+    """A crash is retried, then stored as the trial's failure. A store's fault raises StudyError."""
+
+    def __init__(self, job: Job, hardware: Hardware, *, can_restart: bool = False) -> None:
+        """With `can_restart`, a crash on a GPU is raised: it may have spoilt the process for good."""
+        self._job, self._hardware = job, hardware
+        self._raises = can_restart and bool(hardware.gpus)
+        self._attempt: _Attempt | None = None
+        self._crashes = 0
+
+    def advance(self) -> Update:
+        try:
+            self._attempt = self._attempt or _Attempt(self._job, self._hardware)
+            return self._attempt.advance()
+        except StudyError:
+            raise
+        except (Exception, SystemExit):
+            self._attempt = None
+            self._crashes += 1
+            if self._raises:
+                raise
+            if self._crashes < _ATTEMPTS:
+                return Update(self._job.key, epoch=0)
+            return store_failure(self._job, traceback.format_exc())
+
+
+def store_failure(job: Job, trace: str) -> Update:
+    """The error's first line is its cause, and the traceback follows."""
+    trace = without_credentials(trace).strip()
+    unindented = [line for line in trace.splitlines() if line and not line.startswith(" ")]
+    after_frames = trace.rpartition('\n  File "')[2].splitlines()
+    cause = next((line for line in after_frames if line in unindented), trace)
+    error = f"{cause}\n\n{trace[-_MOST_ERROR_CHARACTERS:]}" if cause != trace else trace
+    job.study.write("trials", job.key, [_trial_row(job, status="failed", error=error)])
+    return Update(job.key, epoch=0, status="failed", notes=(f"failed: {cause}",))
+
+
+def _trial_row(job: Job, **columns: Any) -> dict[str, Any]:
+    return {
+        "identity": job.identity,
+        "settings": job.settings,
+        "execution": uuid.uuid4().hex,
+        "finished_at": datetime.now(UTC),
+        "versions": provenance.versions(),
+        "commit": job.commit,
+        "precision": job.trial.task.precision,
+        **columns,
+    }
+
+
+class _Attempt:
+    def __init__(self, job: Job, hardware: Hardware) -> None:
+        self._job, self._hardware = job, hardware
+        self._started_at, self._started = datetime.now(UTC), time.monotonic()
+        self._saved = self._started
+        self._notes: list[str] = []
+        self._rows_written: dict[Folder, int] = {}
+        # Other code, threads or hardware would finish a trial that neither would have given.
+        setting = (
+            f"{job.identity} {provenance.versions()} {hardware.threads} {hardware.device.type}"
+        )
+        self._checkpoint = Checkpoint(job.study, job.key, setting)
+        self._course = self._resumed()
+        self._calibrations = [hardware.calibrate()]
+
+    def advance(self) -> Update:
+        course, deadline = self._course, time.monotonic() + SLICE_SECONDS
+        save_at = self._saved + self._job.checkpoints.every_seconds
+        while not course.done and time.monotonic() < deadline:
+            course.advance()
+            if not course.done and time.monotonic() >= save_at:
+                self._save()
+                save_at = self._saved + self._job.checkpoints.every_seconds
+        self._calibrations.append(self._hardware.calibrate())
+        self._write_history()
+        epochs = course.history.epochs
+        update = Update(self._job.key, len(epochs), epochs[-1].val_score if epochs else None)
+        if course.done:
+            update = replace(update, status=self._store_outcome())
+        notes, self._notes = tuple(self._notes), []
+        return replace(update, notes=notes)
+
+    def _resumed(self) -> Course:
+        job = self._job
+        course = start(job.trial, job.places, self._hardware)
+        try:
+            if state := self._checkpoint.load():
+                course.load_state_dict(state)
+                self._notes.append(f"resumes after epoch {len(course.history.epochs)}")
+        except StudyError:
+            raise
+        except Exception as error:
+            cause = str(error).partition("\n")[0]
+            self._notes.append(
+                f"starts over, since {self._checkpoint.location} cannot be used: {cause}"
+            )
+            return start(job.trial, job.places, self._hardware)
+        return course
+
+    def _save(self) -> None:
+        self._check_claim()
+        try:
+            self._checkpoint.save(self._course.state_dict())
+            self._saved = time.monotonic()
+        except StudyError:
+            raise
+        except Exception as error:
+            # An optimizer that cannot save its state can still be measured.
+            self._notes.append(f"goes on without checkpoints: {type(error).__name__}: {error}")
+            self._saved = float("inf")
+
+    def _check_claim(self) -> None:
+        if not self._job.claim.stands():
+            raise StudyError(
+                f"the run that started this trial no longer holds {self._job.study.files.location}"
+            )
+
+    def _write_history(self) -> None:
+        self._check_claim()
+        history = self._course.history
+        folders: dict[Folder, list[Any]] = {
+            "events": history.events,
+            "rounds": history.scouts,
+            "epochs": history.epochs,
+        }
+        for folder, records in folders.items():
+            written = self._rows_written.get(folder, -1 if folder == "epochs" else 0)
+            if len(records) != written:
+                self._write(folder, records)
+                self._rows_written[folder] = len(records)
+
+    def _write(self, folder: Folder, records: Any) -> None:
+        self._job.study.write(folder, self._job.key, map(vars, records))
+
+    def _store_outcome(self) -> Literal["finished", "diverged"]:
+        job, hardware, outcome = self._job, self._hardware, conclude(self._course)
+        self._check_claim()
+        self._write("metrics", outcome.metrics)
+        if outcome.roc:
+            self._write("roc", outcome.roc)
+        if job.checkpoints.keep_best_weights and job.trial.scores_test:
+            save_weights(job.study, job.key, outcome.weights)
+        row = _trial_row(
+            job,
+            **vars(outcome.summary),
+            started_at=self._started_at,
+            wall_seconds=time.monotonic() - self._started,
+            calibration_seconds=statistics.median(self._calibrations),
+            device=hardware.name(),
+            threads=hardware.threads,
+            gpu_share=hardware.gpus,
+        )
+        job.study.write("trials", job.key, [row])
+        self._checkpoint.remove()
+        return outcome.summary.status
