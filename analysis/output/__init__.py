@@ -1,0 +1,1 @@
+"""Numbers, tables and charts as people and other programs read them."""

@@ -1,0 +1,68 @@
+"""Numbers and lists as they stand in a sentence or a table's cell."""
+
+import math
+import statistics
+from collections.abc import Iterable
+from typing import Any
+
+ABSENT = "-"
+_MOST_DECIMALS = 9
+_LONGEST_FIXED = 1e9
+
+
+def finite(value: Any) -> float | None:
+    """`value` as a plain float, or None for NaN and infinity."""
+    return float(value) if math.isfinite(value) else None
+
+
+def decimals_for(levels: Iterable[float | None], spreads: Iterable[float | None] = ()) -> int:
+    """Decimals that show four digits of a typical level and two of a typical spread."""
+    wanted = [
+        digits - 1 - math.floor(math.log10(statistics.median_low(sizes)))
+        for values, digits in ((levels, 4), (spreads, 2))
+        if (sizes := [abs(value) for value in values if value])
+    ]
+    return min(max(*wanted, 0), _MOST_DECIMALS) if wanted else 4
+
+
+def number(value: float | None, decimals: int, sign: str = "") -> str:
+    if value is None:
+        return ABSENT
+    if abs(value) >= _LONGEST_FIXED:
+        return f"{value:{sign}.2e}"
+    return f"{value:{sign}z.{decimals}f}"
+
+
+def amount(value: float | None) -> str:
+    """A cost or a duration, to about three digits."""
+    if value is None:
+        return ABSENT
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.1f}" if value >= 1 else f"{value:.3g}"
+
+
+def interval(low: float | None, high: float | None, decimals: int, sign: str = "+") -> str:
+    if low is None or high is None:
+        return ABSENT
+    return f"{number(low, decimals, sign)} to {number(high, decimals, sign)}"
+
+
+def percent(fraction: float | None, sign: str = "") -> str:
+    return ABSENT if fraction is None else f"{fraction:{sign}z.0%}"
+
+
+def p_value(value: float | None) -> str:
+    if value is None:
+        return ABSENT
+    return "<1e-15" if value < 1e-15 else f"{value:.0e}" if value < 0.001 else f"{value:.3f}"
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}" if n == 1 else f"{n:,} {noun}s"
+
+
+def listing(items: Iterable[object], most: int = 5) -> str:
+    """`a, b and c`, without repeats, and cut short after `most`."""
+    names = list(dict.fromkeys(map(str, items)))
+    if len(names) > most + 1:
+        names[most:] = [f"{len(names) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

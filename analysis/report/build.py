@@ -1,0 +1,136 @@
+"""The report's record, and how it is put together."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+
+from analysis.errors import StudyError
+from analysis.output.records import to_json
+from analysis.output.words import listing
+from analysis.provenance import Origin, origins
+from analysis.report.caveats import caveats
+from analysis.report.comparisons import Comparison, compare_all
+from analysis.report.resampling import Tradeoff, against_hindsight, against_longest_scouts
+from analysis.report.series import TaskSeries, task_series
+from analysis.report.standings import Profile, Rank, mean_ranks, profiles
+from analysis.report.summaries import Cost, Reward, Score, costs, rewards, scores
+from analysis.report.targets import Speedup, TimeToTarget, speedups, times_to_target
+from analysis.report.tuning import SearchPoint, Tuning, tunings
+from analysis.report.verdicts import Verdict, judge
+from analysis.results import split_by_task, task_results
+from analysis.store import Manifest
+from analysis.study import Study
+
+MOST_TARGETS = 50
+
+
+@dataclass(frozen=True)
+class Report:
+    """Everything that the terminal, the page and the files show. None is a number not known."""
+
+    study: str
+    baseline: str
+    provisional: bool
+    verdicts: tuple[Verdict, ...]
+    caveats: tuple[str, ...]
+    comparisons: tuple[Comparison, ...]
+    scores: tuple[Score, ...]
+    time_to_target: tuple[TimeToTarget, ...]
+    speedups: tuple[Speedup, ...]
+    costs: tuple[Cost, ...]
+    rewards: tuple[Reward, ...]
+    ranks: tuple[Rank, ...]
+    profiles: tuple[Profile, ...]
+    hindsight: tuple[Tradeoff, ...]
+    scouts: tuple[Tradeoff, ...]
+    tuning: tuple[Tuning, ...]
+    search_points: tuple[SearchPoint, ...]
+    provenance: tuple[Origin, ...]
+    manifest: Manifest = field(repr=False)
+    """The study's, with the baseline and targets that this report uses."""
+    series: Mapping[str, TaskSeries] = field(repr=False, compare=False)
+
+    def to_json(self) -> str:
+        """Strict JSON of every field but `manifest` and `series`."""
+        hidden = ("manifest", "series")
+        return to_json({name: value for name, value in vars(self).items() if name not in hidden})
+
+
+def build_report(
+    study: Study, baseline: str | None = None, targets: Mapping[str, Sequence[float]] | None = None
+) -> Report:
+    """The report on `study` as it stands.
+
+    `baseline` names the mode to compare with, and `targets` gives tasks their targets, in place
+    of the suite's. Raises StudyError for a name that the study lacks or a target that is no number.
+    """
+    manifest = _as_asked(study.manifest, baseline, targets or {})
+    baseline = manifest.baseline
+    tasks = [
+        replace(results, task=task)
+        for results, task in zip(task_results(study), manifest.tasks, strict=True)
+    ]
+    roulettes = {mode.name for mode in manifest.modes if mode.kind == "roulette"}
+    searches = list(tunings(study))
+    tuning = tuple(search for search, _ in searches)
+    return Report(
+        study=study.name,
+        baseline=baseline,
+        provisional=len(study.trials) < len(manifest.trials()),
+        verdicts=judge(tasks, baseline),
+        caveats=caveats(study, manifest, tuning),
+        comparisons=compare_all(tasks, baseline),
+        scores=tuple(row for results in tasks for row in scores(results)),
+        time_to_target=tuple(row for results in tasks for row in times_to_target(results)),
+        speedups=tuple(row for results in tasks for row in speedups(results, baseline)),
+        costs=tuple(row for results in tasks for row in costs(results, baseline)),
+        rewards=tuple(rewards(study.read("events", ["kind", "member", "value"], roulettes))),
+        ranks=mean_ranks(tasks),
+        profiles=profiles(tasks),
+        hindsight=against_hindsight(tasks, manifest.modes),
+        scouts=against_longest_scouts(tasks, manifest.modes),
+        tuning=tuning,
+        search_points=tuple(point for _, points in searches for point in points),
+        provenance=origins(study.trials),
+        manifest=manifest,
+        series={
+            results.task.name: task_series(manifest, results, roc)
+            for results, roc in zip(tasks, split_by_task(study.roc, manifest), strict=True)
+        },
+    )
+
+
+def _as_asked(
+    manifest: Manifest, baseline: str | None, targets: Mapping[str, Sequence[float]]
+) -> Manifest:
+    baseline = manifest.baseline if baseline is None else baseline
+    _require(manifest, "mode", baseline, [mode.name for mode in manifest.modes])
+    for name in targets:
+        _require(manifest, "task", name, [task.name for task in manifest.tasks])
+    tasks = tuple(
+        task.model_copy(update={"targets": _targets(task.name, targets[task.name])})
+        if task.name in targets
+        else task
+        for task in manifest.tasks
+    )
+    return manifest.model_copy(update={"baseline": baseline, "tasks": tasks})
+
+
+def _require(manifest: Manifest, noun: str, name: str, names: list[str]) -> None:
+    if name not in names:
+        nearest = get_close_matches(name, names, n=1)
+        hint = f"Did you mean {nearest[0]!r}?" if nearest else f"It has {listing(names, most=20)}."
+        raise StudyError(f"the study {manifest.name!r} has no {noun} {name!r}. {hint}")
+
+
+def _targets(task: str, values: Sequence[float]) -> tuple[float, ...]:
+    try:
+        if len(values) <= MOST_TARGETS and all(map(math.isfinite, values)):
+            return tuple(dict.fromkeys(map(float, values)))
+    except TypeError:
+        pass
+    raise StudyError(
+        f"the targets of {task!r} must be a list of at most {MOST_TARGETS} finite numbers, "
+        f"not {values!r:.200}"
+    )

@@ -1,0 +1,182 @@
+"""Figures with a line for each mode. Many modes are shown a few at a time, with the baseline."""
+
+import math
+from collections.abc import Callable, Sequence
+from statistics import median_high, median_low
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from analysis.output.chart import BLUE, INK, LINES, VERMILION, Chart, count_along_x, log_x
+from analysis.report.build import Report
+from analysis.report.sections import Section
+from analysis.report.series import Band
+from analysis.report.tuning import SearchPoint
+from analysis.stats import Floats
+
+_BASELINE = {"color": INK, "linestyle": "-", "linewidth": 1.1}
+_MOST_COLUMNS = 4
+
+Group = dict[int, dict[str, Any]]
+"""The modes of one panel, by index, with their line styles."""
+Panel = tuple[str, Callable[[Axes, Group], None]]
+
+
+def curves(section: Section) -> Chart | None:
+    metric, bands = section.task.metric, section.series.curves
+    titles = {
+        "val_score": f"validation {metric}",
+        "train_score": f"training {metric}",
+        "val_loss": "validation loss",
+        "train_loss": "training loss",
+    }
+
+    def panel(band: Band) -> Callable[[Axes, Group], None]:
+        def draw(axes: Axes, group: Group) -> None:
+            _bands(axes, group, band)
+            count_along_x(axes, band.x[-1])
+            axes.set_ylim(_window(band.mean[list(group)]))
+
+        return draw
+
+    drawn = [name for name in titles if np.isfinite(bands[name].mean).any()]
+    return _by_group(
+        section.report, [(titles[name], panel(bands[name])) for name in drawn], "epoch"
+    )
+
+
+def targets(section: Section) -> Chart | None:
+    def panel(shares: Floats) -> Callable[[Axes, Group], None]:
+        def draw(axes: Axes, group: Group) -> None:
+            _steps(axes, group, np.arange(shares.shape[1]), shares)
+            count_along_x(axes, section.task.epochs)
+
+        return draw
+
+    sign = "≥" if section.task.direction == "max" else "≤"
+    panels = [
+        (f"{section.task.metric} {sign} {target:g}", panel(shares))
+        for target, shares in section.series.reached.items()
+        if np.isfinite(shares).any()
+    ]
+    return _by_group(section.report, panels, "epoch")
+
+
+def roc(section: Section) -> Chart | None:
+    if (band := section.series.roc) is None:
+        return None
+
+    def draw(axes: Axes, group: Group) -> None:
+        _bands(axes, group, band)
+        # Good classifiers differ only at the smallest rates.
+        log_x(axes)
+        axes.set_xlim(band.x[band.x > 0].min(initial=0.1), 1)
+        lowest = np.nanmin(band.mean[list(group)][:, band.x > 0], initial=0.99)
+        axes.set_ylim(lowest, 1 + (1 - lowest) / 30)
+
+    return _by_group(section.report, [("true positive rate", draw)], "false positive rate")
+
+
+def profiles(report: Report) -> Chart | None:
+    if not report.profiles:
+        return None
+    factors = [*report.profiles[0].factors, max(2, 1.1 * report.profiles[0].factors[-1])]
+    shares = np.array([(*row.shares, row.shares[-1]) for row in report.profiles])
+
+    def draw(axes: Axes, group: Group) -> None:
+        _steps(axes, group, np.array(factors), shares)
+        log_x(axes, base=2)
+        axes.set_xlim(1, factors[-1])
+
+    return _by_group(report, [("share of targets", draw)], "factor of the fastest mode's cost")
+
+
+def search(section: Section) -> Chart | None:
+    by_mode: dict[str, list[SearchPoint]] = {}
+    for point in section.report.search_points:
+        if isinstance(rate := point.values.get("lr"), int | float) and rate > 0:
+            by_mode.setdefault(point.mode, []).append(point)
+    if not by_mode:
+        return None
+    rows, columns = _grid(len(by_mode))
+    chart = Chart(rows, max(columns, 2))
+    scores = np.array([point.val_score for point in section.report.search_points], dtype=float)
+    low, high = _window(scores[:, None])
+    worst = low if section.task.direction == "max" else high
+    for index, (mode, points) in enumerate(by_mode.items()):
+        axes = chart.panel(*divmod(index, columns), mode, "rate")
+        for point in points:
+            score = worst if point.val_score is None else np.clip(point.val_score, low, high)
+            axes.plot(np.array(point.values["lr"]), score, clip_on=False, **_marker(point))
+        log_x(axes)
+        axes.set_ylim(low, high)
+    return chart
+
+
+def _marker(point: SearchPoint) -> dict[str, Any]:
+    if point.winner:
+        return {"marker": "*", "color": INK, "markersize": 12}
+    if point.diverged or point.val_score is None:
+        return {"marker": "x", "color": VERMILION}
+    return {"marker": "o", "color": BLUE, "markersize": 4}
+
+
+def _by_group(report: Report, panels: Sequence[Panel], x_label: str) -> Chart | None:
+    """`panels` once for each group of modes, under that group's legend."""
+    if not panels:
+        return None
+    names = [mode.name for mode in report.manifest.modes]
+    groups = _groups(names, report.baseline)
+    rows, columns = _grid(len(panels))
+    legend_lines = 1 if max(map(len, names)) <= 12 else 2
+    chart = Chart(len(groups) * rows, columns, legend_lines=legend_lines, height=2.0)
+    for number, group in enumerate(groups):
+        keys = [(Line2D([], [], **style), names[mode]) for mode, style in group.items()]
+        chart.legend(number * rows, keys)
+        for index, (title, draw) in enumerate(panels):
+            draw(
+                chart.panel(number * rows + index // columns, index % columns, title, x_label),
+                group,
+            )
+    return chart
+
+
+def _groups(names: list[str], baseline: str) -> list[Group]:
+    others = [index for index, name in enumerate(names) if name != baseline]
+    parts = np.array_split(others, max(1, math.ceil(len(others) / len(LINES))))
+    return [
+        {names.index(baseline): _BASELINE} | dict(zip(part.tolist(), LINES, strict=False))
+        for part in parts
+    ]
+
+
+def _grid(panels: int) -> tuple[int, int]:
+    rows = math.ceil(panels / _MOST_COLUMNS)
+    return rows, math.ceil(panels / rows)
+
+
+def _bands(axes: Axes, group: Group, band: Band) -> None:
+    for mode, style in group.items():
+        shade = {"color": style["color"], "alpha": 0.13, "linewidth": 0}
+        axes.fill_between(band.x, band.low[mode], band.high[mode], **shade)
+        axes.plot(band.x, band.mean[mode], marker="o" if len(band.x) == 1 else "", **style)
+
+
+def _steps(axes: Axes, group: Group, x: np.ndarray, shares: Floats) -> None:
+    for mode, style in group.items():
+        axes.plot(x, shares[mode], drawstyle="steps-post", **style)
+    axes.set_ylim(-0.03, 1.03)
+    axes.set_yticks([0, 0.5, 1], ["0%", "50%", "100%"])
+
+
+def _window(lines: Floats) -> tuple[float, float]:
+    """Limits for the y axis that neither the first epochs nor one runaway line can squash."""
+    known = [line[np.isfinite(line)] for line in lines]
+    settled = [line[len(line) // 10 :] for line in known if line.size] or [np.zeros(1)]
+    lows, highs = [line.min() for line in settled], [line.max() for line in settled]
+    low = max(min(lows), median_high(lows) - 8 * (max(highs) - median_high(lows)))
+    high = min(max(highs), median_low(highs) + 8 * (median_low(highs) - min(lows)))
+    pad = 0.12 * (high - low) or 0.05 * abs(high) or 1
+    return low - pad, high + pad

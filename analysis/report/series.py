@@ -1,0 +1,86 @@
+"""The numbers behind a task's figures."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from analysis.results import Grid, TaskResults
+from analysis.stats import Floats, Mask
+from analysis.stats.paired import estimate, mean_present
+from analysis.store import Manifest
+
+CURVES = ("val_score", "val_loss", "train_score", "train_loss")
+
+
+@dataclass(frozen=True)
+class Band:
+    """A mean over seeds and its 95% interval, each as [mode, x]."""
+
+    x: Floats
+    mean: Floats
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True)
+class TaskSeries:
+    """Arrays with one row for each of the study's modes."""
+
+    curves: Mapping[str, Band]
+    roc: Band | None
+    differences: Floats
+    """[mode, seed]: the test score less the baseline's."""
+    diverged: Mask
+    reached: Mapping[float, Floats]
+    """By target, [mode, epoch from 0]: the share of trials that have met it by then."""
+    schedules: Mapping[str, NDArray[np.object_]]
+    """By mode that chooses its optimizer, [seed, epoch - 1]: the one that trained, or ""."""
+
+
+def task_series(manifest: Manifest, results: TaskResults, roc: pd.DataFrame) -> TaskSeries:
+    scores = results.primary()
+    trained = np.isfinite(results.curves["epochs"]).any(axis=1)
+    epochs = np.arange(1.0, trained.shape[-1] + 1)
+    return TaskSeries(
+        curves={
+            name: _band(epochs, np.where(trained[:, None], _carried(results.curves[name]), np.nan))
+            for name in CURVES
+        },
+        roc=_roc(manifest, roc[roc["split"] == "test"]),
+        differences=scores - scores[results.modes.index(manifest.baseline)],
+        diverged=results.status == "diverged",
+        reached={target: _reached(results, target) for target in results.task.targets},
+        schedules={
+            mode.name: schedule
+            for mode, schedule in zip(manifest.modes, results.optimizers, strict=True)
+            if mode.kind != "fixed" and (schedule != "").any()
+        },
+    )
+
+
+def _carried(curves: Floats) -> Floats:
+    """A trial that stopped keeps its last value, so that a mean is never of survivors alone."""
+    known = np.where(np.isnan(curves), 0, np.arange(curves.shape[-1]))
+    return np.take_along_axis(curves, np.maximum.accumulate(known, axis=-1), -1)
+
+
+def _band(x: Floats, values: Floats) -> Band:
+    """`values` is [mode, seed, x]."""
+    over_seeds = estimate(values.swapaxes(1, 2))
+    return Band(x, over_seeds.mean, *over_seeds.interval())
+
+
+def _reached(results: TaskResults, target: float) -> Floats:
+    epochs = np.arange(results.task.epochs + 1)[:, None]
+    arrival = results.arrival(target)[:, None]
+    return mean_present(np.where(np.isnan(arrival), np.nan, arrival <= epochs))
+
+
+def _roc(manifest: Manifest, rows: pd.DataFrame) -> Band | None:
+    if rows.empty:
+        return None
+    grid, points = np.unique(rows["fpr"].to_numpy(), return_inverse=True)
+    return _band(grid, Grid(manifest, rows, points).numbers("tpr"))

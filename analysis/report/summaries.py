@@ -1,0 +1,103 @@
+"""Each mode on its own: its scores, what it cost, and its members' rewards."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from analysis.output.words import finite
+from analysis.results import TaskResults
+from analysis.stats.arrival import paired_ratio
+from analysis.stats.paired import estimate, mean_present
+
+
+@dataclass(frozen=True)
+class Score:
+    """A final score's mean over `n` seeds, with its 95% t interval."""
+
+    task: str
+    mode: str
+    split: str
+    metric: str
+    n: int
+    mean: float | None
+    sd: float | None
+    ci_low: float | None
+    ci_high: float | None
+
+
+@dataclass(frozen=True)
+class Cost:
+    """How a mode's trials ended, and the mean cost of those that have a result."""
+
+    task: str
+    mode: str
+    finished: int
+    diverged: int
+    failed: int
+    missing: int
+    epochs: float | None
+    epoch_equivalents: float | None
+    train_seconds: float | None
+    wall_seconds: float | None
+    seconds_per_epoch: float | None
+    """Training seconds for each epoch-equivalent."""
+    overhead: float | None
+    """Seconds per epoch over the baseline's, less one; paired, with its 95% interval."""
+    overhead_low: float | None
+    overhead_high: float | None
+
+
+@dataclass(frozen=True)
+class Reward:
+    """A roulette member's reward: the mean over `n` seeds of its mean in each."""
+
+    task: str
+    mode: str
+    member: str
+    n: int
+    turns: int
+    mean: float | None
+    ci_low: float | None
+    ci_high: float | None
+
+
+def scores(results: TaskResults) -> Iterator[Score]:
+    for (split, metric), values in results.scores.items():
+        score = estimate(values)
+        numbers = np.transpose([score.mean, score.sd, *score.interval()])
+        for mode, n, row in zip(results.modes, score.n.tolist(), numbers, strict=True):
+            yield Score(results.task.name, mode, split, metric, n, *map(finite, row))
+
+
+def costs(results: TaskResults, baseline: str) -> Iterator[Cost]:
+    pace = results.seconds_per_epoch
+    ratio = paired_ratio(pace, pace[results.modes.index(baseline)])
+    counts = {name: results.count(name) for name in ("finished", "diverged", "failed", "missing")}
+    numbers = {
+        name: mean_present(results.totals[name])
+        for name in ("epochs", "epoch_equivalents", "train_seconds", "wall_seconds")
+    } | {
+        "seconds_per_epoch": mean_present(pace),
+        "overhead": ratio.value - 1,
+        "overhead_low": ratio.low - 1,
+        "overhead_high": ratio.high - 1,
+    }
+    for row, mode in enumerate(results.modes):
+        fields = {name: finite(values[row]) for name, values in numbers.items()}
+        ended = (int(values[row]) for values in counts.values())
+        yield Cost(results.task.name, mode, *ended, **fields)
+
+
+def rewards(events: pd.DataFrame) -> Iterator[Reward]:
+    """One seed's turns are not independent, so the interval is taken over seeds."""
+    given = events[(events["kind"] == "reward") & np.isfinite(events["value"])]
+    by_seed = given.groupby(["task", "mode", "member", "seed"])["value"]
+    means, turns = by_seed.mean().unstack(), by_seed.size().unstack().sum(axis=1)
+    reward = estimate(means.to_numpy(float))
+    numbers = np.transpose([reward.mean, *reward.interval()])
+    for (task, mode, member), n, taken, row in zip(
+        means.index, reward.n.tolist(), turns, numbers, strict=True
+    ):
+        yield Reward(task, mode, member, n, int(taken), *map(finite, row))
