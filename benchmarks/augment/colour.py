@@ -62,9 +62,9 @@ def autocontrast(images: torch.Tensor) -> torch.Tensor:
 def equalize(images: torch.Tensor) -> torch.Tensor:
     """Flatten the histogram of each uint8 channel, by Pillow's rule."""
     values = images.flatten(2).long()
-    counts = images.new_zeros((*images.shape[:2], 256), dtype=torch.float32)
+    counts = images.new_zeros((*images.shape[:2], 256), dtype=torch.int32)
     counts.scatter_add_(2, values, counts.new_ones(()).expand(values.shape))
-    darker = counts.cumsum(2).sub_(counts)
+    darker = counts.cumsum(2, dtype=torch.int32).sub_(counts).float()
     brightest = images.flatten(2).amax(2, keepdim=True).long()
     step = darker.gather(2, brightest).div_(255).floor_()
     table = darker.add_((step / 2).floor_()).div_(step.clamp(min=1)).clamp_(max=255).byte()

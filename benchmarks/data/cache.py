@@ -78,7 +78,7 @@ def digest(value: object) -> str:
 
 def is_hidden(name: str) -> bool:
     """Whether a file or folder is the litter of a file manager, an archiver or a download."""
-    return name.startswith(".") or name == "__MACOSX"
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "lost+found")
 
 
 def visible_files(path: Path) -> Iterator[str]:
@@ -94,7 +94,11 @@ def _walk(folder: str, above: frozenset[str]) -> Iterator[str]:
     real = os.path.realpath(folder)
     if real in above:
         return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError as error:
+        raise InputError(f"cannot list {folder}: {error.strerror}") from error
+    for entry in entries:
         if is_hidden(entry.name):
             continue
         if entry.is_dir():

@@ -1,6 +1,8 @@
 """Zip and tar files, unpacked for as long as it takes to decode them."""
 
-import shutil
+import os
+import tarfile
+import zipfile
 from pathlib import Path
 
 from benchmarks.data.cache import visible_files
@@ -17,13 +19,26 @@ def is_archive(file: str) -> bool:
 def unpacked(archives: list[Path], scratch: Path) -> list[str]:
     """The files of all the archives, each archive in a folder of its name under `scratch`."""
     for archive in archives:
-        # The filter refuses members and links that lead out of the folder; zip files skip them.
-        safety = None if archive.suffix == ".zip" else "data"
         try:
             with progress_bar(f"Unpacking {archive}", None):
-                shutil.unpack_archive(archive, scratch / archive.name, filter=safety)  # type: ignore[arg-type]
+                _unpack(archive, scratch / archive.name)
         except Exception as error:  # Each compression has its own error types.
             raise InputError(
                 f"cannot unpack {archive} into {scratch}: {error}. If it is damaged, replace it"
             ) from error
     return list(visible_files(scratch))
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    """Neither library, used so, writes outside `folder`."""
+    if archive.suffix == ".zip":
+        with zipfile.ZipFile(archive) as members:
+            members.extractall(folder)
+        return
+    with tarfile.open(archive) as tar:
+        tar.extractall(folder, filter="data")
+        # tarfile takes a file cut between two members for a whole one, so look for the end mark.
+        tar.fileobj.seek(tar.offset)
+        if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+            raise EOFError("it ends early")
+        tar.fileobj.seek(0, os.SEEK_END)  # Makes the decompressor verify its checksum.

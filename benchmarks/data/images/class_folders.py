@@ -18,15 +18,12 @@ _Tree = dict[str, list[str]]
 
 def read_class_folders(root: Path, files: list[str]) -> list[Shard]:
     """No shards if no sub-folder holds an image."""
-    tree = _branches(root, [file for file in files if file.lower().endswith(_ENDINGS)])
-    while len(tree) == 1:  # A wrapper, such as an archive leaves.
-        ((name, images),) = tree.items()
-        if not (inner := _branches(root / name, images)):
-            break
-        root, tree = root / name, inner
-    splits = {name: _branches(root / name, images) for name, images in tree.items()}
+    root, tree = _unwrapped(root, [file for file in files if file.lower().endswith(_ENDINGS)])
+    splits = {name: _unwrapped(root / name, images)[1] for name, images in tree.items()}
     # Among vehicles `train` is a class, and then it holds images and not folders of them.
-    if not any(split_named(name) == "train" and len(splits[name]) > 1 for name in tree):
+    has_training = any(split_named(name) == "train" and len(splits[name]) > 1 for name in tree)
+    only_splits = len(tree) > 1 and all(map(split_named, tree))
+    if not (has_training or only_splits):
         return [_shard("train", root, tree)] if tree else []
     shards = []
     for name, classes in splits.items():
@@ -36,11 +33,22 @@ def read_class_folders(root: Path, files: list[str]) -> list[Shard]:
             continue
         if split is None or not classes:
             raise InputError(
-                f"{root / name} lies beside the training folder, but is not a train, val or test "
-                "folder with a sub-folder for each class. Rearrange it, or move it away"
+                f"{root / name} is not a train, val or test folder with a sub-folder for each "
+                "class, though it lies among splits. Rearrange it, or move it away"
             )
         shards.append(_shard(split, root / name, classes))
     return shards
+
+
+def _unwrapped(folder: Path, images: list[str]) -> tuple[Path, _Tree]:
+    """Go down through lone folders, such as unpacking an archive leaves."""
+    tree = _branches(folder, images)
+    while len(tree) == 1:
+        ((name, images),) = tree.items()
+        if not (inner := _branches(folder / name, images)):
+            break
+        folder, tree = folder / name, inner
+    return folder, tree
 
 
 def _is_one_heap(classes: _Tree, splits: dict[str, _Tree]) -> bool:

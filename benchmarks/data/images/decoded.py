@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import compress, islice
@@ -79,6 +80,7 @@ def write_decoded(
     labels = np.concatenate([shard.labels[shard.labels < classes] for shard in shards])
     about: dict[str, Any] = {"classes": classes, "splits": _ends(shards, classes)}
     content = hashlib.sha256(json.dumps([shape, about]).encode() + labels.astype("<i8").tobytes())
+    _refuse_without_room(folder, title, len(labels) * math.prod(shape))
     moments = []
     task = f"Decoding {title}: {len(labels):,} images at {shape.height}x{shape.width}"
     # Written, not mapped: a full disk is then an error and not a bus fault.
@@ -95,6 +97,14 @@ def write_decoded(
     np.save(folder / "moments.npy", np.concatenate(moments))
     about["fingerprint"] = content.hexdigest()[:16]
     (folder / "about.json").write_text(json.dumps(about))
+
+
+def _refuse_without_room(folder: Path, title: str, size: int) -> None:
+    if size > (free := shutil.disk_usage(folder).free):
+        raise InputError(
+            f"{title} takes {size / 1e9:,.1f} GB decoded, and {folder.parent} has "
+            f"{free / 1e9:,.1f} GB free. Make room, or set a smaller `size`"
+        )
 
 
 def _ends(shards: list[Shard], classes: int) -> dict[str, list[int]]:

@@ -18,8 +18,12 @@ from benchmarks.data.images.origin import Origin
 from benchmarks.data.images.pixels import as_images
 from benchmarks.data.images.shards import Picture, Shard, as_labels, split_named
 from benchmarks.errors import InputError, unknown
-from benchmarks.plugins import load_plugin, plugin_identity
+from benchmarks.plugins import blaming, load_plugin, plugin_identity
 
+_FORMS = (
+    "Return (images, labels), a data set of (image, label) pairs, "
+    "or a dict of either under 'train' and 'test'"
+)
 _contents: dict[str, str] = {}
 """A hash of what each loader gave in this process, so that the next trial need not run it."""
 
@@ -56,7 +60,7 @@ class Loader(Origin):
         with self._as_users_code():
             if self.files is None and _hash(self._load()) != _contents[self._call]:
                 raise InputError(
-                    f"{self.title} gave different images when called again, so paired trials "
+                    "it gave different images when called again, so paired trials "
                     "would not share their data. Seed its generators"
                 )
         with self._as_users_code():
@@ -70,10 +74,8 @@ class Loader(Origin):
         shards = []
         for name, part in (result if isinstance(result, Mapping) else {"train": result}).items():
             if (split := split_named(str(name))) is None:
-                raise InputError(
-                    f"{self.title}: {unknown('split', name, ['train', 'val', 'test'])}"
-                )
-            shards.append(_shard(split, f"the {name} split of {self.title}", part))
+                raise InputError(unknown("split", name, ["train", "val", "test"]))
+            shards.append(_shard(split, f"the {name} split", part))
         return shards
 
     @contextmanager
@@ -81,15 +83,15 @@ class Loader(Origin):
         """In the suite's folder, under seeded global generators, and blamed for what it raises."""
         python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
         try:
-            with chdir(self.places.suite_dir), torch.random.fork_rng(devices=[]):
+            with (
+                blaming(self.title),
+                chdir(self.places.suite_dir),
+                torch.random.fork_rng(devices=[]),
+            ):
                 random.seed(0)
                 np.random.seed(0)  # noqa: NPY002
                 torch.default_generator.manual_seed(0)
                 yield
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(f"{self.title} failed: {type(error).__name__}: {error}") from error
         finally:
             random.setstate(python_state)
             np.random.set_state(numpy_state)  # noqa: NPY002
@@ -97,26 +99,32 @@ class Loader(Origin):
 
 def _shard(split: str, origin: str, part: Any) -> Shard:
     if isinstance(part, tuple) and len(part) == 2:
-        images, labels = part[0], as_labels(part[1], origin)
-        if isinstance(images, np.ndarray | torch.Tensor):
+        images, labels = part
+        if not _starts_with_label(labels):
+            raise InputError(f"{origin} is a pair, but not of images and labels. {_FORMS}")
+        labels = as_labels(labels, origin)
+        if isinstance(images, np.ndarray | torch.Tensor) and np.ndim(images) > 1:
             return Shard(split, origin, labels, as_images(images, origin))
         if len(images) != len(labels):
             raise InputError(f"{origin} has {len(images)} images but {len(labels)} labels")
         part = list(zip(images, labels, strict=True))
-    if not _holds_pairs(part):
+    if not (_is_indexed(part) and isinstance(part[0], tuple | list) and len(part[0]) == 2):
         raise InputError(
-            f"{origin} is a {type(part).__name__}. Return (images, labels), a data set of "
-            "(image, label) pairs, or a dict of these under 'train' and 'test'"
+            f"{origin} is a {type(part).__name__} without (image, label) pairs. {_FORMS}"
         )
     labels = as_labels([np.asarray(part[row][1]) for row in range(len(part))], origin)
     return Shard(split, origin, labels, partial(_pictures, origin, part))
 
 
-def _holds_pairs(part: Any) -> bool:
-    if not (hasattr(part, "__len__") and hasattr(part, "__getitem__") and len(part)):
+def _is_indexed(items: Any) -> bool:
+    return hasattr(items, "__len__") and hasattr(items, "__getitem__") and len(items) > 0
+
+
+def _starts_with_label(items: Any) -> bool:
+    if not _is_indexed(items):
         return False
-    first = part[0]
-    return isinstance(first, tuple | list) and len(first) == 2 and np.ndim(first[1]) < 2
+    first = next(iter(items))
+    return not isinstance(first, tuple) and np.ndim(first) < 2
 
 
 def _pictures(origin: str, pairs: Any) -> Iterator[Picture]:

@@ -45,12 +45,15 @@ class OwnFiles(Origin):
         return shards
 
     def _read_loose(self, root: Path, files: list[str]) -> list[Shard]:
-        if shards := read_class_folders(root, files):
-            return shards
+        in_folders = read_class_folders(root, files)
+        # One folder of pictures beside other data is more likely a README's figures than a class.
+        if any(len(set(shard.labels)) > 1 for shard in in_folders):
+            return in_folders
         if splits := self._splits(root, files, ".parquet"):
             return read_parquets(splits, self.label)
-        splits = self._splits(root, files, ".npz")
-        return [shard for file, split in splits.items() for shard in read_npz(file, split)]
+        if splits := self._splits(root, files, ".npz"):
+            return [shard for file, split in splits.items() for shard in read_npz(file, split)]
+        return in_folders
 
     def _splits(self, root: Path, files: list[str], suffix: str) -> dict[Path, str]:
         """A lone file is training data whatever its name, and so are files that name no split."""

@@ -42,6 +42,10 @@ def _read(file: Path, split: str, label: str | None) -> Shard:
         values = [-1] * len(values)
     with reading(f"column {label!r} of {file}"):
         labels = as_labels(values, f"{file}, column {label!r}")
+    if split != "test" and -1 in values:
+        raise InputError(
+            f"row {values.index(-1)} of {file} has label -1, for none. Remove such rows"
+        )
     return Shard(split, str(file), labels, partial(_pictures, file, images))
 
 

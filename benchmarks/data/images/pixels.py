@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from benchmarks.data.images.shards import Picture, Shard, reading
 from benchmarks.errors import InputError
 
 _LARGEST_KEPT_SIDE = 256
 _COMMON_SIDE = 64
+_SIDEWAYS = (5, 6, 7, 8)
+# Not all that Pillow knows: for PostScript, whatever the file's name, it runs Ghostscript.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000", "PPM", "TGA", "AVIF")
 
 
 class Shape(NamedTuple):
@@ -23,7 +26,7 @@ class Shape(NamedTuple):
     width: int
 
 
-def as_images(values: object, origin: str) -> NDArray[np.uint8]:
+def as_images(values: Any, origin: str) -> NDArray[np.uint8]:
     """An (N, H, W, C) uint8 array, from (N, H, W), (N, H, W, C) or (N, C, H, W) numbers."""
     images = np.asarray(values)
     if images.ndim == 3:
@@ -32,7 +35,7 @@ def as_images(values: object, origin: str) -> NDArray[np.uint8]:
         images = images.transpose(0, 2, 3, 1)
     if images.ndim != 4 or images.shape[3] not in (1, 3, 4) or 0 in images.shape[1:]:
         raise InputError(
-            f"{origin}: images of shape {np.shape(values)}. "  # type: ignore[arg-type]
+            f"{origin}: images of shape {np.shape(values)}. "
             "Give (N, H, W), (N, H, W, C) or (N, C, H, W), with 1, 3 or 4 channels"
         )
     return images if images.dtype == np.uint8 else _as_bytes(images, origin)
@@ -40,8 +43,6 @@ def as_images(values: object, origin: str) -> NDArray[np.uint8]:
 
 def _as_bytes(images: NDArray[Any], origin: str) -> NDArray[np.uint8]:
     low, high = images.min(initial=0), images.max(initial=0)
-    if images.dtype == np.uint16 and high > 255:
-        return (images >> 8).astype(np.uint8)
     if not 0 <= low <= high <= 255:
         raise InputError(
             f"{origin}: pixels run from {low:g} to {high:g}. "
@@ -70,15 +71,17 @@ def common_shape(shards: Iterable[Shard], size: tuple[int, int] | None) -> Shape
 
 
 def _shape(picture: Picture) -> Shape:
-    with reading(picture.name):
-        image = _open(picture)
-        return Shape(1 if Image.getmodebase(image.mode) == "L" else 3, image.height, image.width)
+    with reading(picture.name), _open(picture) as image:
+        width, height = image.size
+        if "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS:
+            width, height = height, width
+        return Shape(1 if Image.getmodebase(image.mode) == "L" else 3, height, width)
 
 
 def decode(picture: Picture, shape: Shape) -> NDArray[np.uint8]:
     """The (H, W, C) pixels: upright, on white, scaled to cover `shape` and cut to its centre."""
-    with reading(picture.name):
-        image = _open(picture)
+    with reading(picture.name), _open(picture) as opened:
+        image = opened
         # A JPEG decodes several times faster at a fraction of its size.
         image.draft(None, (3 * max(shape[1:]),) * 2)
         ImageOps.exif_transpose(image, in_place=True)
@@ -103,6 +106,7 @@ def _open(picture: Picture) -> Image.Image:
         pixels = as_images(np.asarray(content)[None], picture.name)[0]
         return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     try:
-        return Image.open(io.BytesIO(content) if isinstance(content, bytes) else content)
+        file = io.BytesIO(content) if isinstance(content, bytes) else content
+        return Image.open(file, formats=_FORMATS)
     except UnidentifiedImageError:
-        raise ValueError("it is damaged, or in no format that Pillow reads") from None
+        raise ValueError("it is damaged, or in an unsupported format") from None
