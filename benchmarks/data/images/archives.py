@@ -1,6 +1,5 @@
 """Zip and tar files, unpacked for as long as it takes to decode them."""
 
-import os
 import tarfile
 import zipfile
 from pathlib import Path
@@ -41,4 +40,5 @@ def _unpack(archive: Path, folder: Path) -> None:
         tar.fileobj.seek(tar.offset)
         if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise EOFError("it ends early")
-        tar.fileobj.seek(0, os.SEEK_END)  # Makes the decompressor verify its checksum.
+        while tar.fileobj.read(1 << 20):  # A decompressor verifies its checksum at the end.
+            pass
