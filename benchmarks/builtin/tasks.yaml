@@ -32,11 +32,11 @@ cifar100-c:
   dataset: {name: cifar100-c}
 
 cifar100-mini:
-  dataset: {name: cifar100, size: 16}
+  dataset: {name: cifar100, size: 16, classes: 50}
   model: {name: convnet}
   epochs: 40
   augment: {crop: {padding: 2, mode: reflect}, flip: true, jitter: 0.1, cutout: 4}
-  targets: [0.40, 0.45, 0.50]
+  targets: [0.50, 0.55, 0.60]
 
 svhn:
   dataset: {name: svhn}

@@ -18,6 +18,7 @@ from benchmarks.objectives import objective_for
 from benchmarks.places import Places
 from benchmarks.plugins import is_plugin, load_plugin
 from benchmarks.streams import seed_global_generators, stream_seed
+from benchmarks.training.dense import use_onednn
 from benchmarks.training.records import Epoch
 from benchmarks.trial import Trial
 from roulette_core import Roulette, evaluation_weights, needs_closure, needs_graph
@@ -40,6 +41,8 @@ class Learner:
         )
         seed_global_generators(stream_seed(trial.seed, "weights"))
         self.model = build_model(task.model, self.feed, places).to(device)
+        if task.precision == "fp32" and not hardware.gpus:
+            use_onednn(self.model)
         # Channels-last inputs are enough to select the quick convolutions. The weights stay
         # contiguous, since many optimizers call view() on them.
         self._channels_last = (
