@@ -1,7 +1,7 @@
 """The two table models of Richman and Wüthrich (2026), initialised as Keras does.
 
-A table's feed gives each feature as weights over its levels or knots, so looking up and
-interpolating every embedding is one matrix product.
+A table's feed gives each feature as weights over its levels or knots, so looking up or
+interpolating an embedding is a matrix product.
 """
 
 import math
@@ -11,7 +11,6 @@ from typing import Annotated, Self
 import torch
 from pydantic import Field, StrictInt, model_validator
 from torch import nn
-from torch.nn import functional
 
 from benchmarks.data.feed import Feed
 from benchmarks.data.tables.layout import Block, Tabular
@@ -60,7 +59,7 @@ class _Embeddings(nn.ModuleList):
     """
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        return inputs @ torch.block_diag(*self.parameters())
+        return _embed(list(self.parameters()), inputs).T
 
 
 class _Transformer(nn.Module):
@@ -68,12 +67,11 @@ class _Transformer(nn.Module):
 
     def __init__(self, settings: ClaimsTransformer, blocks: Sequence[Block], outputs: int) -> None:
         super().__init__()
-        width, self.heads = settings.width, settings.heads
-        self.embeddings = _Embeddings(_embedding(block.size, width) for block in blocks)
+        width = settings.width
         self.cls_embedding = _embedding(1, width)
+        self.embeddings = nn.ModuleList(_embedding(block.size, width) for block in blocks)
         self.position_embedding = _embedding(len(blocks) + 1, width)
-        self.attention_norm = _layer_norm(width)
-        self.query, self.key, self.value, self.mix = (dense(width, width) for _ in range(4))
+        self.attention = _ClsAttention(width, settings.heads)
         self.feed_forward = nn.Sequential(
             _layer_norm(width),
             *dense_stack([width, settings.feed_forward, width], settings.activation),
@@ -83,18 +81,57 @@ class _Transformer(nn.Module):
         )
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        cls = self.cls_embedding.weight.expand(len(inputs), -1)
-        tokens = torch.cat([cls, self.embeddings(inputs)], dim=1).unflatten(1, (-1, cls.shape[1]))
-        tokens = tokens + self.position_embedding.weight
-        summary = tokens[:, 0] + self._attend(self.attention_norm(tokens))
+        # A feature's weights sum to one, so its position can be added to its whole table.
+        tables = [self.cls_embedding.weight, *self.embeddings.parameters()]
+        cls, *tables = map(torch.add, tables, self.position_embedding.weight)
+        summary = cls + self.attention(cls, tables, inputs)
         return self.head(summary + self.feed_forward(summary))
 
-    def _attend(self, tokens: torch.Tensor) -> torch.Tensor:
-        query, key, value = (
-            part.unflatten(2, (self.heads, -1)).transpose(1, 2)
-            for part in (self.query(tokens[:, :1]), self.key(tokens), self.value(tokens))
-        )
-        return self.mix(functional.scaled_dot_product_attention(query, key, value).flatten(1))
+
+class _ClsAttention(nn.Module):
+    """Layer norm, then multi-head attention from the CLS token to all tokens.
+
+    The CLS token is the same in every row. So the norm's centring, gain and shift and the key
+    and value projections all move out of the batch, or to after the tokens are pooled.
+    """
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.norm = _layer_norm(width)
+        self.query, self.key, self.value, self.mix = (dense(width, width) for _ in range(4))
+
+    def forward(
+        self, cls: torch.Tensor, tables: list[torch.Tensor], inputs: torch.Tensor
+    ) -> torch.Tensor:
+        rows, width = len(inputs), cls.shape[1]
+        query = self.query(self.norm(cls)).view(self.heads, 1, -1) / math.sqrt(width / self.heads)
+        probes = (query @ self._by_head(self.key)).squeeze(1) * self.norm.weight
+        # The same for every token, so the softmax cancels it; kept so that the bias has a gradient.
+        shared = query @ self.key.bias.view(self.heads, -1, 1)
+
+        cls, *tables = (table - table.mean(1, keepdim=True) for table in [cls, *tables])
+        tokens = _embed(tables, inputs, cls.T.expand(-1, rows)).view(-1, width, rows)
+        scales = ((tokens * tokens).sum(1, keepdim=True) / width + self.norm.eps).rsqrt()
+        scores = probes.expand(len(tokens), -1, -1).bmm(tokens) * scales + shared.view(-1, 1)
+        weights = scores.softmax(0) * scales
+        pooled = torch.stack([(tokens * head).sum(0) for head in weights.split(1, dim=1)])
+
+        values = ((self._by_head(self.value) * self.norm.weight) @ pooled).view(width, rows)
+        return self.mix(values.T + self.value(self.norm.bias))
+
+    def _by_head(self, layer: nn.Linear) -> torch.Tensor:
+        return layer.weight.unflatten(0, (self.heads, -1))
+
+
+def _embed(tables: list[torch.Tensor], inputs: torch.Tensor, *ahead: torch.Tensor) -> torch.Tensor:
+    """The features' embeddings stacked below `ahead`, with one column per row of `inputs`.
+
+    With the batch last, small products per feature beat one block-diagonal product, and sums
+    over a token's width are vectorised.
+    """
+    blocks = inputs.T.split([len(table) for table in tables])
+    return torch.cat([*ahead, *(t.T @ block for t, block in zip(tables, blocks, strict=True))])
 
 
 def _blocks(feed: Feed) -> Sequence[Block]:

@@ -30,16 +30,17 @@ class Encoded:
             positions[:, index], size = place(np.asarray(table.features[index]), train)
             self.blocks.append(Block(size, categorical))
         *starts, self.width = accumulate((block.size for block in self.blocks), initial=0)
-        self._starts = torch.tensor(starts, device=device)
+        self._starts = torch.tensor(starts, device=device)[:, None]
         self._positions = torch.from_numpy(positions).to(device)
 
     def inputs(self, rows: torch.Tensor) -> torch.Tensor:
-        positions = self._positions.index_select(0, rows)
+        """Shaped (rows, width), and laid out so that each feature's block is contiguous."""
+        positions = self._positions.index_select(0, rows).T.contiguous()
         upper_weights = positions.frac()
-        inputs = positions.new_zeros(len(rows), self.width)
+        inputs = positions.new_zeros(self.width, len(rows))
         # At a whole position both name one input, and the second write gives it its 1.
-        inputs.scatter_(1, positions.ceil().long() + self._starts, upper_weights)
-        return inputs.scatter_(1, positions.long() + self._starts, 1 - upper_weights)
+        inputs.scatter_(0, positions.ceil().long() + self._starts, upper_weights)
+        return inputs.scatter_(0, positions.long() + self._starts, 1 - upper_weights).T
 
 
 def _among_levels(values: _Values, train: Rows) -> tuple[_Values, int]:
@@ -55,7 +56,7 @@ def _among_knots(values: _Values, train: Rows) -> tuple[_Values, int]:
     known = np.sort(values[train[~missing[train]]])
     if not len(known):
         return np.zeros(len(values)), 1
-    knots = np.unique(np.quantile(known, np.linspace(0, 1, KNOTS)))
+    knots = np.unique(np.quantile(known, np.linspace(0, 1, KNOTS), method="inverted_cdf"))
     filled = np.where(missing, np.median(known), values)
     positions = np.interp(filled, knots, np.arange(len(knots)))
     if len(known) == len(train):

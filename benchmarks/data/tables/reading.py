@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +14,17 @@ from benchmarks.data.tables.column import Column, first
 from benchmarks.errors import InputError, unknown
 
 _MOST_TITLE_ROWS = 100
-_OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_OFFLINE: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+}
+_PARQUET = "SELECT COLUMNS(*)::VARCHAR FROM read_parquet(?, hive_partitioning = false)"
+# Left to guess, DuckDB drops a row that starts with #, and takes an apostrophe for a quote.
+# With the padding and a null marker that never occurs, null means a cell that its row lacks.
+_CSV = """FROM read_csv(
+    ?, encoding = ?, all_varchar = true, header = false, hive_partitioning = false,
+    comment = '', quote = '"', null_padding = true, nullstr = chr(0), parallel = false
+)"""
 
 
 @contextmanager
@@ -30,8 +41,12 @@ def read_columns(path: Path, required: list[str], encoding: str) -> dict[str, Co
     import duckdb
 
     is_parquet = path.suffix.lower() in (".parquet", ".pq")
+    pattern = glob.escape(str(path))
+    query = (_PARQUET, [pattern]) if is_parquet else (_CSV, [pattern, encoding])
     try:
-        table = _read(path, is_parquet, encoding)
+        with duckdb.connect(config=_OFFLINE) as connection:
+            connection.execute("SET enable_progress_bar = false")
+            table = pa.table(connection.execute(*query).arrow())
     except duckdb.Error as error:
         cause = " ".join(str(error).split("\n\n")[0].splitlines()[:3])
         raise InputError(
@@ -51,31 +66,6 @@ def require(columns: dict[str, Column], names: list[str]) -> None:
     for name in names:
         if name not in columns:
             raise InputError(unknown("column", name, columns))
-
-
-def _read(path: Path, is_parquet: bool, encoding: str) -> pa.Table:
-    import duckdb
-
-    pattern = glob.escape(str(path))
-    with duckdb.connect(config={**_OFFLINE}) as connection:
-        connection.execute("SET enable_progress_bar = false")
-        if is_parquet:
-            relation = connection.read_parquet(pattern, hive_partitioning=False)
-            return relation.project("COLUMNS(*)::VARCHAR").to_arrow_table()
-        return connection.read_csv(
-            pattern,
-            encoding=encoding,
-            all_varchar=True,
-            header=False,
-            hive_partitioning=False,
-            # Left to guess, DuckDB drops a row that starts with #, and takes ' for a quote.
-            comment="",
-            quotechar='"',
-            # So an empty cell is "", and null marks a cell that its row lacks.
-            null_padding=True,
-            na_values="\0",
-            parallel=False,
-        ).to_arrow_table()
 
 
 def _under_header(texts: list[pa.Array], landmark: str) -> dict[str, Column]:

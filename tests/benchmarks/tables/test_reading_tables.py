@@ -1,0 +1,137 @@
+import gzip
+import io
+import re
+
+import pandas as pd
+import pytest
+from pydantic import ValidationError
+
+from benchmarks.data.tables import TableSource
+from benchmarks.errors import InputError
+
+CLEAN = "town,size,y\nOrléans,1200.5,1\nLyon,,2\n,0.25,0\nLyon,-3,4\n"
+SEMICOLONS = CLEAN.replace(",", ";")
+
+
+@pytest.mark.parametrize(
+    ("content", "settings"),
+    [
+        (SEMICOLONS, {}),
+        (CLEAN.replace(",", "\t"), {}),
+        (CLEAN.replace(",", " , "), {}),
+        ("\ufeff" + CLEAN.replace("\n", "\r\n"), {}),
+        ("Sales, by town\n\n" + CLEAN, {}),
+        ("Sales,,\n,,\n" + CLEAN + ",,\n\n", {}),
+        (CLEAN.replace("\n", ",\n"), {}),
+        (CLEAN.replace(",,", ",NA,").replace("\n,", "\nnull,"), {}),
+        (CLEAN.replace("Lyon", '"Lyon, ""Rhône""\nFrance"'), {}),
+        (CLEAN.replace("0.25", "2.5E-1"), {}),
+        ("y,size,town\n1,1200.5,Orléans\n2,,Lyon\n0,.25,\n4,-3,Lyon", {}),
+        (SEMICOLONS.replace(".", ",").replace("1200", "1.200"), {"decimal": ","}),
+        (SEMICOLONS.replace("1200", "1,200"), {"decimal": "."}),
+        (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
+        (CLEAN.encode("latin-1"), {"encoding": "latin-1"}),
+        (gzip.compress(CLEAN.encode()), {"file": "t.csv.gz"}),
+        (CLEAN, {"file": "y=1/it's [1]*.csv"}),
+        (pd.read_csv(io.StringIO(CLEAN)), {}),
+        (pd.read_csv(io.StringIO(CLEAN)).set_axis([7, 1, 2, 9]), {"file": "a=1/t.parquet"}),
+    ],
+)
+def test_the_fingerprint_ignores_how_the_file_was_saved(source, places, content, settings):
+    clean, other = source(CLEAN, "clean.csv"), source(content, **settings)
+    assert other.prepare(places) == clean.prepare(places)
+    assert other.identity() == clean.identity()
+
+
+def test_an_edit_changes_the_fingerprint(source, places):
+    assert source(CLEAN).prepare(places) != source(CLEAN.replace("-3", "-4")).prepare(places)
+
+
+def test_a_row_that_starts_with_a_hash_is_data(source, places):
+    hashed = source("code,y\n1,1\n#2,2\n1,3\n1,4\n", "hashed.csv", categorical=["code"])
+    assert hashed.prepare(places) == source("code,y\nb,1\na,2\nb,3\nb,4\n").prepare(places)
+
+
+COUNTS = {"kind": "counts", "exposure": "e"}
+
+
+@pytest.mark.parametrize(
+    ("rows", "settings", "message"),
+    [
+        ("3,1,3", {"target": "yy"}, "unknown column 'yy'. Did you mean 'y'?"),
+        ("3,1,3", {"features": ["xx"]}, "unknown column 'xx'. Did you mean 'x'?"),
+        ("ten,1,3", {}, "column 'x', data row 3: 'ten' is not a number"),
+        ("inf,1,3", {}, "column 'x', data row 3: 'inf' is not a number"),
+        ("1e999,1,3", {}, "column 'x', data row 3: '1e999' is beyond"),
+        ('"1,234",1,3', {}, "row 3: '1,234' is not a number. If it is one, give its decimal mark"),
+        ("1.5,1,3", {"decimal": ","}, "column 'x', data row 3: '1.5' is not a number"),
+        ("3,1,\n4,1,NA", {}, "column 'y', data row 3 (the first of 2): '' is a missing target"),
+        ("3,1,", {"kind": "classification"}, "column 'y', data row 3: '' is a missing target"),
+        ("3,0,3", COUNTS, "column 'e', data row 3: '0' is not a positive exposure"),
+        ("3,,3", COUNTS, "column 'e', data row 3: '' is not a positive exposure"),
+        ("3,1,0.5", COUNTS, "column 'y', data row 3: '0.5' is not a count"),
+        ("3,1,-1", COUNTS, "column 'y', data row 3: '-1' is not a count"),
+        ("3,1,3", {"split": "e"}, "data row 1 (the first of 3): '1' is neither train nor test"),
+        ("3,1,3", {"target": "e", "kind": "classification"}, "has 1 distinct values"),
+        ("3,1\n4,1,4", {}, "data row 3 ends before column 'y'"),
+        ("3,5,1,3\n4,1,4", {}, "data row 3 has more cells than the header"),
+        ("", {}, "it has 2 data rows"),
+    ],
+)
+def test_a_bad_cell_is_refused_by_file_column_and_row(source, places, rows, settings, message):
+    with pytest.raises(InputError, match=f"t.csv: .*{re.escape(message)}"):
+        source(f"x,e,y\n1,1,1\n2,1,2\n{rows}\n", **settings).prepare(places)
+
+
+@pytest.mark.parametrize(
+    ("content", "file", "message"),
+    [
+        ("", "t.csv", "it is empty"),
+        ("y\n1\n2\n3\n", "t.csv", "no column to predict 'y' from"),
+        ("y,x,y\n1,1,1\n", "t.csv", "two columns are named 'y'"),
+        (CLEAN.encode("latin-1"), "t.csv", "set `encoding`"),
+        (CLEAN, "t.parquet", "cannot read it"),
+        ("x,y\n$1,1\n$2,2\n$3,3\n", "t.csv", r"'\$1' is not a number"),
+        (
+            "id,y\n" + "".join(f"n{row},1\n" for row in range(100_001)),
+            "t.csv",
+            "100,001 of them for column 'id'",
+        ),
+    ],
+    ids=range(7),
+)
+def test_a_file_that_is_no_usable_table_is_refused(source, places, content, file, message):
+    with pytest.raises(InputError, match=message):
+        source(content, file).prepare(places)
+
+
+def test_a_dry_run_needs_nothing_but_the_file_and_writes_nothing(source, places):
+    assert source(CLEAN).needed(places) is None
+    assert not places.cache_dir.exists()
+    with pytest.raises(InputError, match=r"gone\.csv is not a file"):
+        TableSource(path="gone.csv", target="y", kind="counts").needed(places)
+
+
+MINE = {"path": "t.csv", "target": "y", "kind": "regression"}
+
+
+@pytest.mark.parametrize("block", [MINE, MINE | {"test": 5}, {"name": "fremtpl2"}])
+def test_settings_survive_json(block):
+    settings = TableSource(**block)
+    assert TableSource.model_validate_json(settings.model_dump_json()) == settings
+
+
+@pytest.mark.parametrize(
+    ("block", "message"),
+    [
+        ({"name": "fremtpl"}, "Did you mean 'fremtpl2'"),
+        ({"name": "fremtpl2", "path": "t.csv"}, "either"),
+        (MINE | {"features": ["x", "y"]}, "'y' is named twice"),
+        (MINE | {"features": ["x"], "categorical": ["z"]}, "'z' is not in features"),
+        (MINE | {"exposure": "e"}, "exposure is for kind: counts"),
+        (MINE | {"split": "s", "test": {"size": 5}}, "both choose the test rows"),
+    ],
+)
+def test_contradictory_settings_are_refused(block, message):
+    with pytest.raises(ValidationError, match=message):
+        TableSource(**block)
