@@ -46,7 +46,7 @@ def read_columns(path: Path, required: list[str], encoding: str) -> dict[str, Co
     try:
         with duckdb.connect(config=_OFFLINE) as connection:
             connection.execute("SET enable_progress_bar = false")
-            table = pa.table(connection.execute(*query).arrow())
+            table = connection.execute(*query).to_arrow_table()
     except duckdb.Error as error:
         cause = " ".join(str(error).split("\n\n")[0].splitlines()[:3])
         raise InputError(
