@@ -26,13 +26,15 @@ _SECOND_MOMENTS = ("exp_avg_sq", "exp_avg_var", "n")
 Parked = list[tuple[dict[str, Any], str, torch.device]]
 
 
+def outlives_a_pause(optimizer: Optimizer) -> bool:
+    """Whether its state is still of use once others have moved the weights."""
+    return not _kinds(optimizer) & _PATH_BOUND
+
+
 @torch.no_grad()
 def rejoin(optimizer: Optimizer) -> None:
     """Ready a member for weights that others have moved, lest it pull them back."""
-    kinds = {kind.__name__ for kind in type(optimizer).__mro__}
-    if kinds & _PATH_BOUND:
-        optimizer.state.clear()
-    for key in {_WEIGHT_COPIES[kind] for kind in kinds & _WEIGHT_COPIES.keys()}:
+    for key in {_WEIGHT_COPIES[kind] for kind in _kinds(optimizer) & _WEIGHT_COPIES.keys()}:
         for param, state in optimizer.state.items():
             if key in state:
                 state[key].copy_(param)
@@ -53,8 +55,8 @@ def inherit(heir: Optimizer, evicted: Optimizer, share: float) -> None:
     old_betas = {p: group["betas"] for group in evicted.param_groups for p in group["params"]}
     for group in heir.param_groups:
         for param in group["params"]:
-            old, new = evicted.state.get(param), heir.state.get(param)
-            if not old or not new:
+            old, new = evicted.state.get(param, {}), heir.state.get(param, {})
+            if not _has_moments(old) or not _has_moments(new):
                 continue
             steps = int(old["step"])
             rebias = (1 - group["betas"][-1] ** steps) / (1 - old_betas[param][-1] ** steps)
@@ -80,6 +82,14 @@ def park(optimizer: Optimizer) -> Parked:
 def unpark(parked: Parked) -> None:
     for state, key, device in parked:
         state[key] = state[key].to(device)
+
+
+def _kinds(optimizer: Optimizer) -> set[str]:
+    return {kind.__name__ for kind in type(optimizer).__mro__}
+
+
+def _has_moments(state: dict[str, Any]) -> bool:
+    return all(state.keys() & set(names) for names in (["step"], _FIRST_MOMENTS, _SECOND_MOMENTS))
 
 
 def _moment(state: dict[str, Any], names: tuple[str, ...]) -> torch.Tensor:

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from copy import deepcopy
 from typing import Any
 
+import torch
 from torch import nn
 from torch.optim import Optimizer
 
@@ -51,17 +51,20 @@ class Pool:
         """Pass the weights from `previous` to `name`, and free every member not in `keep`."""
         outgoing = self.get(previous, groups)
         set_mode(outgoing, "eval")
-        if not self.settings.switch_every_steps:  # short turns would not repay the copying
-            self._parked[previous] = handover.park(outgoing)
+        if not handover.outlives_a_pause(outgoing):
+            self.free(previous)
         for other in (self._built.keys() | self._saved.keys()) - {*keep, self.evicted}:
             self.free(other)
+        # Turns of a few steps would not repay the copying.
+        if previous in self._built and not self.settings.switch_every_steps:
+            self._parked[previous] = handover.park(outgoing)
         handover.unpark(self._parked.pop(name, []))
         handover.rejoin(self.get(name, groups))
 
     def pass_on_momentum(self, name: str, groups: list[Group]) -> None:
         """Let `name` inherit from the member that it replaced, which is then freed."""
         evicted, self.evicted = self.evicted, None
-        if evicted is None or evicted == name:
+        if evicted is None:
             return
         share = self.settings.momentum_transfer
         if share and {self.members[name].kind, self.members[evicted].kind} <= ADAM_KINDS:
@@ -106,7 +109,7 @@ class Pool:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Members take up their state when next needed, over the groups there are by then."""
         self._built, self._parked = {}, {}
-        self._saved, self.evicted = dict(state["members"]), state["evicted"]
+        self._saved, self.evicted = _copy_to_host(state["members"]), state["evicted"]
 
     def __getstate__(self) -> dict[str, Any]:
         # Many optimizers do not survive being copied, but their state does.
@@ -121,4 +124,13 @@ def _load(optimizer: Optimizer, saved: dict[str, Any]) -> None:
         if [group["params"] for group in old] != [group["params"] for group in new[: len(old)]]:
             return  # it regroups the parameters in a way of its own, so it starts afresh
         saved = saved | {"param_groups": [*old, *new[len(old) :]]}
-    optimizer.load_state_dict(deepcopy(saved))
+    optimizer.load_state_dict(_copy_to_host(saved))
+
+
+def _copy_to_host(state: Any) -> Any:
+    """torch adopts the tensors it loads, so two optimizers could come to share them."""
+    if isinstance(state, dict):
+        return {key: _copy_to_host(value) for key, value in state.items()}
+    if type(state) in (list, tuple):
+        return type(state)(map(_copy_to_host, state))
+    return state.detach().to("cpu", copy=True) if isinstance(state, torch.Tensor) else state

@@ -4,7 +4,6 @@ import math
 import operator
 import warnings
 from collections.abc import Callable
-from copy import deepcopy
 from typing import Any, SupportsFloat, TypeVar
 
 import torch
@@ -146,7 +145,7 @@ class Roulette(Copyable):
             )
         super().load_state_dict(state_dict)
         self._policy.load_state_dict(own["policy"])
-        self._pool.load_state_dict(deepcopy(own["pool"]))
+        self._pool.load_state_dict(own["pool"])
         self._notes["skipped_steps"] = own["skipped_steps"]
 
     def _kinds(self) -> dict[str, str]:
@@ -154,8 +153,8 @@ class Roulette(Copyable):
 
     def _begin_step(self) -> None:
         previous, at = self.current, self._policy.at
-        if self._policy.begin_step() == REPLACEMENT:
-            self._pool.evicted = previous
+        if reason := self._policy.begin_step():
+            self._pool.evicted = previous if reason == REPLACEMENT else None
         if self.current != previous:
             self._pool.switch(previous, self.current, self.param_groups, self._policy.candidates())
         if any(tuple(group["betas"]) != _BETAS for group in self.param_groups):

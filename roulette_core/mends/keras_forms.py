@@ -16,6 +16,7 @@ class KerasAdam(Mended, torch.optim.AdamW):
         self, params: ParamsT, eps: float = 1e-7, weight_decay: float = 0.0, **args: Any
     ) -> None:
         super().__init__(params, eps=eps, weight_decay=weight_decay, **args)
+        self._step_supports_amp_scaling = False  # a step that the kernel skips would be counted
 
     def _update(self, group: Group) -> None:
         correction = math.sqrt(1 - group["betas"][1] ** count_step(group))

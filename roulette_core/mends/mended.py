@@ -15,6 +15,11 @@ def evaluate(closure: Callable[[], Any] | None) -> Any:
         return None if closure is None else closure()
 
 
+def unhooked(step: Any) -> Callable[[Optimizer], Any]:
+    """A library's `step` without torch's hooks, which have already run around the mended one."""
+    return step.__wrapped__ if getattr(step, "hooked", False) else step
+
+
 class Copyable(Optimizer):
     """Keeps its attributes through deepcopy and pickle, where torch keeps only three."""
 
@@ -41,9 +46,7 @@ class Mended(Copyable):
         self._library_step(group)
 
     def _library_step(self, group: Group, **overrides: Any) -> None:
-        step: Any = super().step.__func__  # type: ignore[attr-defined]
-        if getattr(step, "hooked", False):  # the hooks have already run around our own step
-            step = step.__wrapped__
+        step = unhooked(super().step.__func__)  # type: ignore[attr-defined]
         groups, self.param_groups = self.param_groups, [group | overrides]
         try:
             step(self)

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import adan_pytorch
@@ -11,7 +11,7 @@ import torch
 import torch_optimizer
 from torch.optim.optimizer import ParamsT
 
-from roulette_core.mends.mended import Copyable, Group, Mended, count_step
+from roulette_core.mends.mended import Copyable, Group, Mended, count_step, evaluate, unhooked
 
 
 class Lion(Copyable, lion_pytorch.foreach.Lion):
@@ -132,6 +132,16 @@ class Adahessian(Copyable, torch_optimizer.Adahessian):
     def __init__(self, params: ParamsT, seed: int | None = None, **args: Any) -> None:
         super().__init__(params, **args)
         self._seed = seed or 0
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        loss = evaluate(closure)
+        with torch.enable_grad():  # Hessian products need it, and the library works on `.data`
+            for group in self.param_groups:
+                for param in group["params"]:
+                    if param.grad is not None and param.grad._is_view():
+                        param.grad = param.grad.clone()  # it is about to be detached in place
+            unhooked(torch_optimizer.Adahessian.step)(self)
+        return loss
 
     def get_trace(self, params: Any, grads: Any) -> list[torch.Tensor]:
         if all(grad.grad_fn is None for grad in grads):
