@@ -13,6 +13,7 @@ from benchmarks.errors import InputError
 
 _MOST_CLASSES = 10_000
 _MOST_INPUTS = 100_000
+_FEWEST_TOTALLED = 5
 _FEATURE_WAY_OUT = "Mend it, list the column under `categorical`, or list `features` without it"
 
 
@@ -35,11 +36,12 @@ def _features(columns: list[Column], roles: Roles) -> tuple[Numbers, NDArray[np.
     categorical = [column.name in roles.categorical or column.holds_words for column in columns]
     values, sizes = np.empty((len(columns), len(columns[0].text))), {}
     for index, column in enumerate(columns):
-        values[index], sizes[column.name] = (
-            column.levels()
-            if categorical[index]
-            else (column.numbers(roles.decimal, _FEATURE_WAY_OUT), KNOTS)
-        )
+        if categorical[index]:
+            values[index], levels = column.levels()
+            sizes[column.name] = len(levels)
+        else:
+            values[index] = column.numbers(roles.decimal, _FEATURE_WAY_OUT)
+            sizes[column.name] = KNOTS
     if (inputs := sum(sizes.values())) > _MOST_INPUTS:
         widest = max(sizes, key=sizes.__getitem__)
         raise InputError(
@@ -52,18 +54,37 @@ def _features(columns: list[Column], roles: Roles) -> tuple[Numbers, NDArray[np.
 def _target(column: Column, roles: Roles) -> Numbers:
     column.refuse(column.missing, "is a missing target. Fill it in or remove the row")
     if roles.kind == "classification":
-        ranks, classes = column.levels()
-        if not 2 <= classes <= _MOST_CLASSES:
-            raise InputError(
-                f"column {column.name!r} has {classes:,} distinct values, and classification "
-                f"takes 2 to {_MOST_CLASSES:,}. Check `target` and `kind`"
-            )
-        return ranks
+        return _classes(column)
     target = column.numbers(roles.decimal, "Mend it, or set `kind: classification`")
     if roles.kind == "counts":
         bad = (target < 0) | (target % 1 != 0)
         column.refuse(bad, "is not a count. Mend it, or set `kind: regression`")
+    if _ends_in_a_total(target):
+        is_last = np.arange(len(target)) == len(target) - 1
+        column.refuse(is_last, "is the sum of the rows above. Remove the row of totals")
     return target
+
+
+def _ends_in_a_total(target: Numbers) -> bool:
+    rest, last = target[:-1], target[-1]
+    stands_out = np.count_nonzero(rest) >= _FEWEST_TOTALLED and abs(last) > np.abs(rest).max()
+    return bool(stands_out and np.isclose(last, rest.sum(), rtol=1e-4, atol=0))
+
+
+def _classes(column: Column) -> Numbers:
+    ranks, classes = column.levels()
+    if not 2 <= len(classes) <= _MOST_CLASSES:
+        raise InputError(
+            f"column {column.name!r} has {len(classes):,} distinct values, and classification "
+            f"takes 2 to {_MOST_CLASSES:,}. Check `target` and `kind`"
+        )
+    spellings: dict[str, str] = {}
+    for rank, name in enumerate(classes):
+        # Single letters may well be classes in both cases; 1.0 is 1 as a float column prints it.
+        other = spellings.setdefault(name.casefold().removesuffix(".0") if name[1:] else name, name)
+        if other != name:
+            column.refuse(ranks == rank, f"may be the class {other!r}. Spell them alike, or apart")
+    return ranks
 
 
 def _exposure(column: Column, roles: Roles) -> Numbers:

@@ -1,6 +1,7 @@
 """One column of text, read as numbers or as levels."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,7 @@ Numbers = NDArray[np.float64]
 
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null")
 _NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+_WITH_COMMA = re.compile(r"[-+0-9.]*,[-+0-9.,eE]+$")
 _LARGEST = 1e30
 _MOST_QUOTED = 40
 
@@ -39,24 +41,25 @@ class Column:
         text = self.text if decimal is None else _plain_numbers(self.text, decimal)
         is_number = pc.match_substring_regex(text, _NUMBER)
         bad = ~np.asarray(is_number) & ~self.missing
-        if decimal is None and bad.any() and "," in self.text[first(bad)].as_py():
+        if decimal is None and bad.any() and _WITH_COMMA.match(self.text[first(bad)].as_py()):
             way_out = 'If it is one, give its decimal mark as `decimal: ","` or `decimal: "."`'
         self.refuse(bad, f"is not a number. {way_out}")
         numbers = np.asarray(pc.if_else(is_number, text, "nan").cast(pa.float64()))
         self.refuse(np.abs(numbers) > _LARGEST, f"is beyond {_LARGEST}. Rescale the column")
         return numbers + 0.0  # -0.0 and 0.0 must give one fingerprint.
 
-    def levels(self) -> tuple[Numbers, int]:
-        """Each row's rank among the distinct values, and how many those are.
+    def levels(self) -> tuple[Numbers, list[str]]:
+        """Each row's rank among the distinct values, and those values.
 
         Missing values rank first, as one level. A column of numbers is ranked by size.
         """
-        text = pc.if_else(self.missing, "", self.text)
-        levels = sorted(pc.unique(text).to_pylist())
+        coded = pc.if_else(self.missing, "", self.text).dictionary_encode()
+        spellings = [unicodedata.normalize("NFC", text) for text in coded.dictionary.to_pylist()]
+        levels = sorted(set(spellings))
         if all(re.match(_NUMBER, level) for level in levels if level):
             levels.sort(key=lambda level: float(level or "-inf"))
-        ranks = pc.index_in(text, pa.array(levels, pa.string()))
-        return np.asarray(ranks, dtype=np.float64), len(levels)
+        ranks = {level: float(rank) for rank, level in enumerate(levels)}
+        return np.array([ranks[text] for text in spellings])[np.asarray(coded.indices)], levels
 
     def refuse(self, bad: NDArray[np.bool_], cause: str) -> None:
         """Raise for the first of the `bad` rows, if there is one."""

@@ -23,7 +23,8 @@ _PARQUET = "SELECT COLUMNS(*)::VARCHAR FROM read_parquet(?, hive_partitioning = 
 # With the padding and a null marker that never occurs, null means a cell that its row lacks.
 _CSV = """FROM read_csv(
     ?, encoding = ?, all_varchar = true, header = false, hive_partitioning = false,
-    comment = '', quote = '"', null_padding = true, nullstr = chr(0), parallel = false
+    comment = '', quote = '"', escape = '"',
+    null_padding = true, nullstr = chr(0), parallel = false
 )"""
 
 
@@ -42,11 +43,11 @@ def read_columns(path: Path, required: list[str], encoding: str) -> dict[str, Co
 
     is_parquet = path.suffix.lower() in (".parquet", ".pq")
     pattern = glob.escape(str(path))
-    query = (_PARQUET, [pattern]) if is_parquet else (_CSV, [pattern, encoding])
+    query, params = (_PARQUET, [pattern]) if is_parquet else (_CSV, [pattern, encoding])
     try:
         with duckdb.connect(config=_OFFLINE) as connection:
             connection.execute("SET enable_progress_bar = false")
-            table = connection.execute(*query).to_arrow_table()
+            table = connection.sql(query, params=params).to_arrow_table()
     except duckdb.Error as error:
         cause = " ".join(str(error).split("\n\n")[0].splitlines()[:3])
         raise InputError(

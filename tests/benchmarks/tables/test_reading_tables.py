@@ -9,6 +9,8 @@ from pydantic import ValidationError
 from benchmarks.data.tables import TableSource
 from benchmarks.errors import InputError
 
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
 CLEAN = "town,size,y\nOrléans,1200.5,1\nLyon,,2\n,0.25,0\nLyon,-3,4\n"
 SEMICOLONS = CLEAN.replace(",", ";")
 
@@ -47,6 +49,19 @@ def test_an_edit_changes_the_fingerprint(source, places):
     assert source(CLEAN).prepare(places) != source(CLEAN.replace("-3", "-4")).prepare(places)
 
 
+def test_an_accent_is_one_level_however_it_is_composed(source, places):
+    mixed = source(CLEAN + "Orle\u0301ans,1,1\n", "mixed.csv")
+    assert mixed.prepare(places) == source(CLEAN + "Orléans,1,1\n").prepare(places)
+
+
+def test_rows_beyond_the_readers_sample_meet_the_same_rules(source, places):
+    start = "c,y\n" + "a,1\n" * 30_000
+    quoted = source(start + '"b ""x"",\nz",2\n', "quoted.csv")
+    assert quoted.prepare(places) == source(start + "b,2\n").prepare(places)
+    with pytest.raises(InputError, match="Line: 30002"):
+        source(start + "b,2,5\n").prepare(places)
+
+
 def test_a_row_that_starts_with_a_hash_is_data(source, places):
     hashed = source("code,y\n1,1\n#2,2\n1,3\n1,4\n", "hashed.csv", categorical=["code"])
     assert hashed.prepare(places) == source("code,y\nb,1\na,2\nb,3\nb,4\n").prepare(places)
@@ -75,6 +90,9 @@ COUNTS = {"kind": "counts", "exposure": "e"}
         ("3,1,3", {"target": "e", "kind": "classification"}, "has 1 distinct values"),
         ("3,1\n4,1,4", {}, "data row 3 ends before column 'y'"),
         ("3,5,1,3\n4,1,4", {}, "data row 3 has more cells than the header"),
+        ("3,1,3\n4,1,4\n5,1,5\n,,15", {}, "data row 6: '15' is the sum of the rows above"),
+        ("3,1,Yes\n4,1,yes", {"kind": "classification"}, "row 4: 'yes' may be the class 'Yes'"),
+        ("3,1,1.0", {"kind": "classification"}, "row 3: '1.0' may be the class '1'"),
         ("", {}, "it has 2 data rows"),
     ],
 )
