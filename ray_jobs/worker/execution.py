@@ -89,12 +89,13 @@ class _Attempt:
 
     def advance(self) -> Update:
         course, deadline = self._course, time.monotonic() + SLICE_SECONDS
-        save_at = self._saved + self._job.checkpoints.every_seconds
-        while not course.done and time.monotonic() < deadline:
+        while not course.done:
             course.advance()
-            if not course.done and time.monotonic() >= save_at:
+            now = time.monotonic()
+            if not course.done and now - self._saved >= self._job.checkpoints.every_seconds:
                 self._save()
-                save_at = self._saved + self._job.checkpoints.every_seconds
+            if now >= deadline:
+                break
         self._calibrations.append(self._hardware.calibrate())
         self._write_history()
         epochs = course.history.epochs

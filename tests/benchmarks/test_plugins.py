@@ -1,0 +1,69 @@
+import sys
+
+import pytest
+
+from benchmarks.errors import InputError
+from benchmarks.places import Places
+from benchmarks.plugins import plugin_identity
+from benchmarks.rehearsal import check_plugins, rehearse
+from benchmarks.suite import load_suite
+
+CODE = """
+    import torch
+
+    def optimizer(params, lr=0.1):
+        if lr > 1:
+            raise ValueError("lr is too high")
+        return torch.optim.SGD(params, lr=lr)
+
+    def of_model(model):
+        return torch.optim.SGD(model.parameters())
+
+    def wide(input_shape, outputs):
+        return torch.nn.Linear(999, outputs)
+
+    NUMBER = 3
+"""
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ("optimizer: 'gone.py:f'", r"modes\[0\]: cannot import gone.py: there is no file"),
+        ("optimizer: 'nowhere.at.all:f'", "No module named 'nowhere'"),
+        ("optimizer: 'broken.py:f'", r"cannot import broken.py: ZeroDivisionError.*broken.py, line 2"),
+        ("optimizer: 'garbled.py:f'", r"cannot import garbled.py: SyntaxError.*line 1"),
+        ("optimizer: 'mine.py:optimiser'", "Did you mean 'optimizer'"),
+        ("optimizer: 'mine.py:NUMBER'", "not a class or function"),
+        ("optimizer: 'mine.py:optimizer', args: {rate: 1}", "mine.py:optimizer.*unexpected keyword argument 'rate'"),
+        ("optimizer: 'mine.py:optimizer', args: {lr: 2}", "mine.py:optimizer.*lr is too high"),
+        ("optimizer: 'mine.py:of_model', decay_biases_and_norms: false", "groups its weights itself"),
+        ("optimizer: adamw, args: {lr: -1}", "Invalid learning rate"),
+        ("optimizer: adamw, args: {weight_decy: 1}", "weight_decy"),
+        ("model: 'mine.py:wide'", r"tasks\[0\]: scoring a batch with model mine.py:wide.*cannot be multiplied"),
+    ],
+)
+def test_a_faulty_plug_in_is_named_before_any_trial(write, suite_places, entry, message):
+    write(CODE, "mine.py")
+    write("import os\n1 / 0", "broken.py")
+    write("def f(:", "garbled.py")
+    task, mode = (entry, "use: adamw") if entry.startswith("model") else ("epochs: 1", entry)
+    file = load_suite(write(f"tasks: [{{use: digits, {task}}}]\nmodes: [{{name: x, {mode}}}]"))
+
+    def try_out():
+        check_plugins(file, suite_places)
+        rehearse(file, suite_places)
+
+    with pytest.raises(InputError, match=message):
+        try_out()
+
+
+def test_identity_follows_the_source_and_its_neighbours_but_not_the_path(write, tmp_path, monkeypatch):
+    def identity(folder, rate, newline="\n"):
+        monkeypatch.setattr(sys, "path", [path for path in sys.path if str(tmp_path) not in path])
+        sys.modules.pop("rates", None)
+        write(f"def build():{newline}    from rates import RATE{newline}", f"{folder}/mine.py")
+        write(f"RATE = {rate}", f"{folder}/rates.py")
+        return plugin_identity("mine.py:build", Places(tmp_path / folder, "", tmp_path))
+
+    assert identity("here", 1) == identity("there", 1, "\r\n") != identity("edited", 2)

@@ -1,0 +1,216 @@
+import copy
+import io
+import math
+
+import pytest
+import torch
+from torch import nn
+
+from benchmarks.training import conclude
+from benchmarks.training.dense import use_onednn
+
+ROULETTE = "{use: roulette, args: {warmup_epochs: 1}}"
+DROPOUT_TASK = "{use: digits, epochs: 6, model: 'model.py:build', augment: {crop: 1}}"
+DROPOUT_MODEL = """
+    from torch import nn
+
+    def build(shape, outputs):
+        layers = nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.Dropout(0.3), nn.Flatten()
+        return nn.Sequential(*layers, nn.Linear(144, outputs))
+"""
+SPOILER = """
+    import torch
+
+    class Spoiler(torch.optim.SGD):
+        steps = 0
+
+        def step(self):
+            self.steps += 1
+            if self.steps > 20:
+                self.param_groups[0]["params"][0].data.fill_(float("nan"))
+            super().step()
+"""
+
+
+def numbers(course):
+    epochs = [(e.epoch, e.optimizer, e.lr, e.train_loss, e.val_loss, e.epoch_equivalents) for e in course.history.epochs]
+    return epochs, course.history.events, course.history.scouts, conclude(course).metrics
+
+
+def test_the_loop_is_the_plain_pytorch_one(begin):
+    course = begin("sgd-cosine", "{use: digits, epochs: 2, clip_norm: 0.5}")
+    learner = course.learner
+    model = copy.deepcopy(learner.model)
+    sgd = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9, nesterov=True, weight_decay=5e-4)
+    cosine = torch.optim.lr_scheduler.CosineAnnealingLR(sgd, 2 * learner.steps_per_epoch)
+    for epoch in (1, 2):
+        total = 0
+        for batch in learner.feed.training(learner._batches(epoch), 0):
+            sgd.zero_grad()
+            loss = nn.functional.cross_entropy(model(batch.inputs), batch.labels)
+            loss.backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 0.5)
+            sgd.step()
+            cosine.step()
+            total += loss.item() * len(batch.labels)
+        course.advance()
+        assert course.history.epochs[-1].train_loss == pytest.approx(total / learner.feed.train_size)
+    torch.testing.assert_close(learner.model.state_dict(), model.state_dict())
+
+
+def test_modes_that_share_a_seed_see_the_same_weights_batches_and_masks(write, train):
+    write(DROPOUT_MODEL, "model.py")
+    write(
+        """
+        import torch
+
+        class Gambler(torch.optim.SGD):
+            def step(self):
+                torch.rand(7)
+                super().step()
+        """,
+        "gambler.py",
+    )
+    plain = train("{name: a, optimizer: sgd, args: {lr: 0.1, fused: false}}", DROPOUT_TASK)
+    gambler = train("{name: b, optimizer: 'gambler.py:Gambler', args: {lr: 0.1}}", DROPOUT_TASK)
+    other_seed = train("{name: b, optimizer: 'gambler.py:Gambler', args: {lr: 0.1}}", DROPOUT_TASK, seed=2)
+    assert conclude(plain).metrics == conclude(gambler).metrics != conclude(other_seed).metrics
+
+
+@pytest.mark.parametrize("member", ["sgd", "adamw", "ranger", "adan", "lion"])
+def test_a_pool_of_one_is_the_fixed_mode(train, member):
+    pool = f"{{use: roulette, args: {{pool: [{member}], warmup_epochs: 0, backups: []}}}}"
+    assert numbers(train(pool))[::3] == numbers(train(member))[::3]
+
+
+@pytest.mark.parametrize("mode", [ROULETTE, "adamw-cosine", "ror-schedule-free", "ror-sp", "one-shot"])
+def test_resuming_at_every_checkpoint_changes_nothing(write, begin, train, mode):
+    write(DROPOUT_MODEL, "model.py")
+    course = begin(mode, DROPOUT_TASK)
+    course.advance()
+    while not course.done:
+        saved = io.BytesIO()
+        torch.save(course.state_dict(), saved)
+        course = begin(mode, DROPOUT_TASK)
+        course.load_state_dict(torch.load(io.BytesIO(saved.getvalue()), weights_only=True))
+        course.advance()
+    assert numbers(course) == numbers(train(mode, DROPOUT_TASK))
+
+
+def test_a_diverged_trial_ends_and_is_scored_at_its_best_weights(write, train):
+    write(SPOILER, "spoiler.py")
+    course = train("{name: x, optimizer: 'spoiler.py:Spoiler', args: {lr: 0.1}}", "{use: digits, epochs: 9}")
+    outcome = conclude(course)
+    scores = {(row.split, row.metric): row.value for row in outcome.metrics}
+    assert (outcome.summary.status, outcome.summary.epochs, outcome.summary.best_epoch) == ("diverged", 3, 2)
+    assert scores["val", "accuracy"] == course.history.epochs[1].val_score
+    assert scores["test", "accuracy"] > 0.5
+    assert math.isnan(course.history.epochs[2].val_score)
+
+
+def test_a_non_finite_gradient_is_divergence_even_where_the_weights_survive_it(write, train):
+    write("def loss(logits, labels):\n    return (logits - logits).sqrt().mean()", "loss.py")
+    outcome = conclude(train("lion", "{use: digits, epochs: 3, clip_norm: null, loss: 'loss.py:loss'}"))
+    assert (outcome.summary.status, outcome.summary.epochs, outcome.summary.best_epoch) == ("diverged", 1, 0)
+
+
+def test_early_stopping_waits_for_patience_epochs_after_the_best(train):
+    summary = conclude(train("sgd", "{use: digits, early_stopping: {patience: 2, min_delta: 0.01}}")).summary
+    assert summary.epochs == summary.best_epoch + 2 < 50
+
+
+def test_resampling_counts_every_scout_and_the_rejected_round(train):
+    mode = "{use: ror-sp, args: {candidates: [ror-adam, ror-sgd, ror-lion]}}"
+    course = train(mode, "{use: digits, early_stopping: {min_delta: 0.001}}")
+    rounds = len(course.history.scouts) // 3
+    assert [scout.kept for scout in course.history.scouts[::3]] == [True] * (rounds - 1) + [False]
+    assert conclude(course).summary.epoch_equivalents == 5 * rounds
+    assert [epoch.epoch_equivalents for epoch in course.history.epochs[:4]] == [3, 4, 5, 8]
+    seconds = [epoch.train_seconds for epoch in course.history.epochs]
+    assert seconds == sorted(set(seconds))
+
+
+def test_the_roulette_leaves_warm_up_and_records_why_it_switched(train):
+    course = train(ROULETTE, "{use: digits, epochs: 6}")
+    members = [epoch.optimizer for epoch in course.history.epochs]
+    assert members[0] == "sgd" not in members[1:]
+    switches = [event for event in course.history.events if event.kind == "switch"]
+    assert [(event.epoch, event.member) for event in switches] == list(enumerate(members, 1))
+    assert all(event.reason for event in switches)
+
+
+def test_biases_can_be_exempt_from_decay(write, train):
+    write("def loss(logits, labels):\n    return logits.sum() * 0", "loss.py")
+    task = "{use: digits, epochs: 1, loss: 'loss.py:loss', model: 'model.py:build'}"
+    write(DROPOUT_MODEL, "model.py")
+    for decays in ("true", "false"):
+        course = train(f"{{use: adamw, decay_biases_and_norms: {decays}}}", task)
+        gain = course.learner.model[1].weight[0].item()
+        assert gain == pytest.approx((1 - 1e-3 * 0.06) ** 9 if decays == "true" else 1, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "mode",
+    [
+        "{name: x, optimizer: lbfgs, args: {max_iter: 2, lr: 0.1}}",
+        "{name: x, optimizer: adahessian, args: {lr: 0.05}}",
+        "{name: x, optimizer: schedule-free, args: {lr: 0.02}}",
+        "{name: x, optimizer: 'sam.py:Sam', closure: true, args: {lr: 0.2}}",
+        "{use: roulette, args: {warmup_epochs: 1, pool: [adahessian, 'sam.py:plain', lbfgs], lr: 5.0e-4}}",
+    ],
+)
+def test_optimizers_with_closures_graphs_or_modes_learn(write, train, mode):
+    write(
+        """
+        import torch
+
+        class Sam(torch.optim.SGD):
+            @torch.no_grad()
+            def step(self, closure=None):
+                nudges = {p: 0.05 * p.grad for p in self.param_groups[0]["params"]}
+                for p, nudge in nudges.items():
+                    p += nudge
+                closure()
+                for p, nudge in nudges.items():
+                    p -= nudge
+                super().step()
+
+        def plain(model):
+            return torch.optim.SGD(model.parameters(), lr=0.1)
+        """,
+        "sam.py",
+    )
+    assert train(mode).best.score > 0.6
+
+
+def test_a_lower_score_can_be_the_better_one(write, train):
+    write("def errors(logits, labels):\n    return (logits.argmax(1) != labels).sum()", "score.py")
+    course = train(ROULETTE, "{use: digits, epochs: 4, score: 'score.py:errors', direction: min, margin: 1}")
+    assert course.best.score == min(epoch.val_score for epoch in course.history.epochs)
+    assert ("test", "errors") in {(row.split, row.metric) for row in conclude(course).metrics}
+
+
+def test_a_last_batch_of_one_joins_the_one_before(begin):
+    learner = begin("adamw", "{use: digits, epochs: 1, batch_size: 383}").learner
+    assert [len(batch) for batch in learner._batches(1)] == [383, 383, 384]
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+@pytest.mark.parametrize("gpus", [0, pytest.param(1, marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))])
+def test_half_precision_learns_as_full_precision_does(train, precision, gpus):
+    half, full = train(ROULETTE, precision=precision, gpus=gpus), train(ROULETTE)
+    assert half.history.epochs[-1].val_loss == pytest.approx(full.history.epochs[-1].val_loss, rel=0.05)
+    assert half.history.epochs[-1].val_loss != full.history.epochs[-1].val_loss
+
+
+def test_onednn_layers_give_torchs_first_and_second_derivatives():
+    model = nn.Sequential(nn.Linear(300, 200), nn.Tanh(), nn.Linear(200, 100, bias=False))
+    inputs, weights = torch.randn(256, 300), list(model.parameters())
+
+    def derivatives():
+        first = torch.autograd.grad(model(inputs).square().mean(), weights, create_graph=True)
+        return first + torch.autograd.grad(sum(one.square().sum() for one in first), weights)
+
+    expected = derivatives()
+    use_onednn(model)
+    torch.testing.assert_close(derivatives(), expected, rtol=1e-4, atol=1e-8)

@@ -1,0 +1,158 @@
+import errno
+import itertools
+import os
+import threading
+from pathlib import Path
+
+import pytest
+
+from analysis.errors import StudyError
+from analysis.store import Files, Store
+from ray_jobs import claim as claims
+from tests.jobs.studies import numbers, rows
+
+pytestmark = pytest.mark.usefixtures("no_report")
+
+RUN = ("run", "suite.yaml", "--no-ray")
+SUITE = """
+    name: tiny
+    seeds: 1
+    checkpoints: {every_seconds: 0, keep_best_weights: true}
+    tasks: [{use: digits, epochs: 3, batch_size: 600}]
+    modes:
+      - {use: roulette, args: {warmup_epochs: 1}}
+      - {use: ror-sp, args: {candidates: [ror-adam, ror-sgd], round_epochs: 1}}
+"""
+
+
+@pytest.fixture
+def stop_after(monkeypatch):
+    """`stop_after(n, kind)` interrupts a run just after its nth change to a file of that kind."""
+    plan = {}
+
+    def interrupting(change):
+        def changed(self, name, *content):
+            change(self, name, *content)
+            path = f"{self.root}/{name}"
+            if "_claims" not in path and plan and plan["kind"] in path:
+                plan["left"] -= 1
+                if not plan["left"]:
+                    raise KeyboardInterrupt
+
+        return changed
+
+    monkeypatch.setattr(Files, "write", interrupting(Files.write))
+    monkeypatch.setattr(Files, "remove", interrupting(Files.remove))
+    monkeypatch.setattr("ray_jobs.worker.execution.SLICE_SECONDS", 0)
+    return lambda count, kind="": plan.update(left=count, kind=kind)
+
+
+def test_a_stop_after_any_write_loses_and_repeats_nothing(write, roulette, stop_after):
+    write(SUITE)
+    roulette(*RUN)
+    for count in itertools.count(1):
+        stop_after(count)
+        if roulette(*RUN, "--store", count).code == 0:
+            break
+        assert roulette(*RUN, "--store", count).code == 0
+        assert numbers(store=str(count)) == numbers()
+        assert not list(Path(f"{count}/tiny/_checkpoints").iterdir())
+    assert count > 20
+
+
+@pytest.mark.parametrize("damage", [lambda b: b[: len(b) // 2], lambda b: b[:9000] + b"damage" + b[9006:]])
+def test_a_damaged_checkpoint_is_named_and_the_trial_starts_over(write, roulette, stop_after, damage):
+    write(SUITE)
+    roulette(*RUN, "--store", "calm")
+    stop_after(2, "_checkpoints")
+    roulette(*RUN)
+    (checkpoint,) = Path("results/tiny/_checkpoints").iterdir()
+    checkpoint.write_bytes(damage(checkpoint.read_bytes()))
+    assert f"{checkpoint.name} cannot be used" in roulette(*RUN).err
+    assert numbers() == numbers(store="calm")
+
+
+def test_a_checkpoint_is_used_only_for_the_same_settings(write, roulette, stop_after):
+    write(SUITE)
+    stop_after(2, "_checkpoints")
+    roulette(*RUN)
+    assert "No run is working" in roulette("status", "tiny").out
+    stop_after(1, "epochs/")
+    write(SUITE.replace("600", "500"))
+    assert "resumes" not in roulette(*RUN).err + roulette(*RUN, "--dry-run").err
+    stop_after(2, "_checkpoints")
+    roulette(*RUN, "--store", "other")
+    assert "resumes after epoch 2" in roulette(*RUN, "--store", "other").err
+
+
+@pytest.mark.parametrize("folder", ["trials", "epochs", "metrics"])
+def test_a_truncated_file_is_named_and_its_trial_can_be_retrained(write, roulette, folder):
+    write(SUITE)
+    roulette(*RUN)
+    before, file = numbers(), next(Path("results/tiny", folder).iterdir())
+    file.write_bytes(file.read_bytes()[:100])
+    for result in (roulette("report", "tiny"), roulette(*RUN)):
+        assert (result.code, result.out) == (2, "")
+        assert f"{file} is damaged" in result.err
+    file.unlink()
+    assert "1 trials to train" in roulette(*RUN).err
+    assert numbers() == before
+
+
+def test_a_full_disk_is_named_and_fails_no_trial(write, roulette, monkeypatch):
+    write(SUITE)
+    with monkeypatch.context() as patch:
+
+        def fsync(descriptor):
+            if Path("results/tiny/metrics").exists():
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+        patch.setattr(os, "fsync", fsync)
+        result = roulette(*RUN)
+    assert result.code == 2
+    assert "results/tiny/metrics/digits_roulette" in result.err
+    assert "No space left on device" in result.err
+    assert rows("trials") == list(Path("results").rglob("*.tmp")) == []
+    assert roulette(*RUN).code == 0
+
+
+class TestClaim:
+    @pytest.fixture(autouse=True)
+    def study(self, monkeypatch):
+        monkeypatch.setattr(claims, "BEAT_SECONDS", 0.1)
+        return Store("results").folder("tiny")
+
+    def test_a_second_driver_is_refused_while_the_first_lives(self, study, write, roulette):
+        write(SUITE)
+        with claims.claim(study, print) as first:
+            result = roulette(*RUN)
+            assert first.stands()
+        assert (result.code, "another run is working on" in result.err) == (2, True)
+        assert roulette(*RUN).code == 0
+
+    def test_a_dead_drivers_claim_is_waited_out(self, study, monkeypatch):
+        monkeypatch.setattr(claims, "LAPSE_SECONDS", 0.5)
+        study.files.write("_claims/dead", b"holding 1")
+        said = []
+        with claims.claim(study, said.append):
+            assert study.files.read("_claims/dead") is None
+        assert len(said) == 1
+
+    def test_of_drivers_that_start_together_exactly_one_goes_ahead(self, study):
+        start, end, holders = threading.Barrier(6), threading.Barrier(6, timeout=60), []
+
+        def drive():
+            start.wait()
+            try:
+                with claims.claim(study, print):
+                    holders.append(1)
+                    end.wait()
+            except StudyError:
+                end.wait()
+
+        threads = [threading.Thread(target=drive) for _ in range(6)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        assert holders == [1]

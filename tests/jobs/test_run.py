@@ -1,0 +1,168 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+from scipy import stats
+
+from tests.jobs.studies import FAULTY, TINY, numbers, rows
+
+RUN = ("run", "suite.yaml", "--no-ray")
+EXAMPLES = Path(__file__).parents[2] / "docs/examples"
+
+
+def test_the_json_report_agrees_with_scipy_on_the_parquet_files(write, roulette):
+    write(TINY.replace("seeds: 2", "seeds: 4"))
+    result = roulette(*RUN)
+    assert result.code == 0
+    assert "roulette report tiny" in result.out
+    assert "[8/8]" in result.err
+    report = json.loads(roulette("report", "tiny", "--json").out)
+    (found,) = [row for row in report["comparisons"] if (row["split"], row["metric"]) == ("test", "accuracy")]
+    scores = pd.read_parquet("results/tiny/metrics").query("split == 'test' and metric == 'accuracy'")
+    scores = scores.pivot(index="seed", columns="mode", values="value")
+    expected = stats.ttest_rel(scores["roulette"], scores["adamw"])
+    assert (found["p_value"], found["ci_low"], found["ci_high"]) == pytest.approx((expected.pvalue, *expected.confidence_interval()))
+
+
+def test_the_tutorial_runs(roulette, tmp_path):
+    shutil.copytree(EXAMPLES / "own", tmp_path / "own")
+    suite = tmp_path / "own/suite.yaml"
+    suite.write_text(suite.read_text().replace("seeds: 5", "seeds: 1"))
+    assert roulette("run", suite, "--no-ray").code == 0
+    assert all(row["value"] > 0.9 for row in rows("metrics", "sign-momentum") if row["metric"] == "accuracy")
+
+
+@pytest.mark.usefixtures("no_report")
+class TestRunningAgain:
+    def test_trains_only_what_is_missing(self, write, roulette):
+        write(TINY)
+        roulette(*RUN)
+        before = rows("trials")
+        write(TINY.replace("seeds: 2", "seeds: 3\n    baseline: roulette").replace("epochs: 4", "epochs: 4, targets: [0.5], margin: 0.1"))
+        result = roulette(*RUN)
+        assert "2 trials to train, 4 already stored" in result.err
+        assert all(row in rows("trials") for row in before)
+        assert json.loads(Path("results/tiny/study.json").read_text())["seeds_added_later"] == [958682846]
+
+    def test_order_and_company_change_no_number(self, write, roulette):
+        write(TINY)
+        roulette(*RUN)
+        write("""
+            seeds: [1181241943, 2746317213]
+            tasks: [{use: digits, epochs: 4}]
+            modes: [adamw, {use: roulette, args: {warmup_epochs: 1}}]
+        """)
+        roulette(*RUN)
+        assert numbers("suite") == numbers("tiny")
+
+    def test_changed_settings_are_refused_and_then_replaced(self, write, roulette):
+        write(TINY)
+        roulette(*RUN)
+        before, manifest = numbers(), Path("results/tiny/study.json").read_text()
+        write(TINY.replace("adamw]", "{use: adamw, args: {lr: 0.01}}]"))
+        refused = roulette(*RUN)
+        assert refused.code == 2
+        assert "digits / adamw: mode.args.lr was 0.001, and is now 0.01" in refused.err
+        assert (numbers(), Path("results/tiny/study.json").read_text()) == (before, manifest)
+        assert "2 trials to train" in roulette(*RUN, "--replace").err
+        assert {row["lr"] for row in rows("epochs") if row["mode"] == "adamw"} == {0.01}
+        (aside,) = Path("results/tiny/replaced").iterdir()
+        assert set(pd.read_parquet(aside / "epochs")["lr"]) == {0.001}
+
+    def test_an_edited_plug_in_is_refused(self, write, roulette):
+        write(TINY.replace("adamw]", "{name: mine, optimizer: 'mine.py:SGD'}]"))
+        write("from torch.optim import SGD", "mine.py")
+        roulette(*RUN)
+        write("from torch.optim import Adam as SGD", "mine.py")
+        assert "the source of mode.optimizer SGD has changed" in roulette(*RUN).err
+
+    def test_changed_data_is_refused_and_moved_data_is_not(self, write, roulette):
+        def table(path, shift):
+            write("x,y\n" + "".join(f"{i},{i * 2 + shift}\n" for i in range(40)), path)
+            write(f"seeds: 1\nmodes: [adamw]\ntasks: [{{name: t, model: mlp, epochs: 1, dataset: {{path: {path}, target: y, kind: regression}}}}]")
+
+        table("a.csv", 0)
+        roulette(*RUN)
+        table("b.csv", 0)
+        assert "0 trials to train" in roulette(*RUN).err
+        table("b.csv", 1)
+        assert "the data's content has changed" in roulette(*RUN).err
+
+
+def test_a_crash_is_stored_and_the_others_finish(write, roulette):
+    write(FAULTY, "faulty.py")
+    write(TINY.replace("adamw]", "adamw, {name: bad, optimizer: 'faulty.py:Raises'}]"))
+    result = roulette(*RUN)
+    assert result.code == 1
+    assert "incomplete" in result.out
+    assert {(row["mode"], row["status"]) for row in rows("trials")} == {("roulette", "finished"), ("adamw", "finished"), ("bad", "failed")}
+    status = roulette("status", "tiny").out
+    assert "RuntimeError: planted fault" in status
+    assert "faulty.py" in status
+    write("from torch.optim import SGD as Raises", "faulty.py")
+    mended = roulette(*RUN)
+    assert (mended.code, "2 trials to train" in mended.err) == (0, True)
+
+
+def test_a_dry_run_counts_and_touches_nothing(write, roulette):
+    write("seeds: 3\ntasks: [digits, cifar100]\nmodes: [adamw, roulette]\ntuning: {trials: 4}")
+    result = roulette("run", "suite.yaml", "--dry-run", "--data-dir", "data")
+    assert result.code == 0
+    assert "Search trials: 16, of which 16 to train" in result.out
+    assert "Trials: 12, of which 12 to train" in result.out
+    assert "cifar-100-python" in result.out
+    assert sorted(path.name for path in Path().iterdir()) == ["suite.yaml"]
+
+
+def test_bad_input_exits_with_2_and_leaves_no_store(write, roulette):
+    write(TINY.replace("adamw]", "{use: adamw, args: {lr: -1}}]"))
+    result = roulette("run", "suite.yaml")
+    assert (result.code, result.out) == (2, "")
+    assert result.err.startswith("error: suite.yaml:5: modes[1]")
+    assert not Path("results").exists()
+
+
+def test_best_weights_are_kept_on_request_and_checkpoints_are_not(write, roulette):
+    write(TINY + "    checkpoints: {every_seconds: 0, keep_best_weights: true}")
+    roulette(*RUN)
+    files = list(Path("results/tiny/weights").iterdir())
+    assert [torch.load(file, weights_only=True)["1.weight"].shape for file in files] == [(64, 64)] * 4
+    assert not list(Path("results/tiny/_checkpoints").iterdir())
+
+
+def test_list_report_options_and_data(write, roulette):
+    write(TINY)
+    roulette(*RUN)
+    listing = roulette("list").out
+    assert all(word in listing for word in ("tiny", "4/4", "quickstart", "claims-mlp", "ror-muon"))
+    report = json.loads(roulette("report", "tiny", "--json", "--baseline", "roulette", "--target", "digits=0.2").out)
+    assert {row["baseline"] for row in report["comparisons"]} == {"roulette"}
+    assert {(row["target"], row["reached"]) for row in report["time_to_target"]} == {(0.2, 2)}
+    assert "Did you mean 'tiny'?" in roulette("report", "tinny").err
+    assert "digits: ready" in roulette("data", "digits").out
+    assert "Did you mean 'fremtpl2'?" in roulette("data", "fremtpl").err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"),
+    [(["--help"], ["torch", "ray", "mlflow", "pyarrow", "pydantic"]), (list(RUN), ["ray", "mlflow"]), (["report", "tiny"], ["torch", "ray", "mlflow"])],
+)
+def test_commands_import_only_what_they_need(write, roulette, arguments, unwanted):
+    write(TINY)
+    if "report" in arguments:
+        roulette(*RUN)
+    blocker = f"import sys; sys.modules.update(dict.fromkeys({unwanted})); from ray_jobs.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", blocker, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_file_that_hides_one_of_our_packages_is_named(write, spawn, tmp_path):
+    write("", "analysis.py")
+    result = spawn("list", PYTHONPATH=str(tmp_path))
+    assert result.code == 2
+    assert f"{tmp_path / 'analysis.py'} hides" in result.err
