@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 from roulette_core.catalogue import optimizer_names
 from roulette_core.members import MEMBERS, Member
 from roulette_core.policy import Event
+from roulette_core.rounds import Epoch, Round
 from roulette_core.scores import Direction, improves
 from roulette_core.settings import ResamplingSettings, RouletteSettings
 
 if TYPE_CHECKING:
     from roulette_core.building import build_optimizer
     from roulette_core.needs import evaluation_weights, needs_closure, needs_graph
-    from roulette_core.resampling import Epoch, Resampling, Round, one_shot
+    from roulette_core.resampling import Resampling, one_shot
     from roulette_core.roulette import Roulette
 
 __all__ = [

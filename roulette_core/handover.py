@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch.optim import Optimizer
 
-from roulette_core.needs import set_mode
+from roulette_core.needs import class_names, set_mode
 
 # State that is a copy of the weights: Ranger's and Lookahead's slow ones, Schedule-Free's iterate.
 _WEIGHT_COPIES = {
@@ -28,13 +28,13 @@ Parked = list[tuple[dict[str, Any], str, torch.device]]
 
 def outlives_a_pause(optimizer: Optimizer) -> bool:
     """Whether its state is still of use once others have moved the weights."""
-    return not _kinds(optimizer) & _PATH_BOUND
+    return not class_names(optimizer) & _PATH_BOUND
 
 
 @torch.no_grad()
 def rejoin(optimizer: Optimizer) -> None:
     """Ready a member for weights that others have moved, lest it pull them back."""
-    for key in {_WEIGHT_COPIES[kind] for kind in _kinds(optimizer) & _WEIGHT_COPIES.keys()}:
+    for key in {_WEIGHT_COPIES[kind] for kind in class_names(optimizer) & _WEIGHT_COPIES.keys()}:
         for param, state in optimizer.state.items():
             if key in state:
                 state[key].copy_(param)
@@ -82,10 +82,6 @@ def park(optimizer: Optimizer) -> Parked:
 def unpark(parked: Parked) -> None:
     for state, key, device in parked:
         state[key] = state[key].to(device)
-
-
-def _kinds(optimizer: Optimizer) -> set[str]:
-    return {kind.__name__ for kind in type(optimizer).__mro__}
 
 
 def _has_moments(state: dict[str, Any]) -> bool:

@@ -22,7 +22,7 @@ _FOREACH = (
 
 def fast_kernels(
     kind: type, params: Sequence[torch.Tensor], model: nn.Module | None, args: Mapping[str, Any]
-) -> dict[str, bool]:
+) -> dict[str, Any]:
     """The argument that selects the fastest kernel of `kind`, unless `args` already chooses."""
     if not issubclass(kind, _FOREACH) or args.keys() & {"fused", "foreach", "differentiable"}:
         return {}

@@ -1,10 +1,10 @@
 """What an optimizer needs from the loop around it."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch.optim import Optimizer
@@ -16,12 +16,12 @@ def needs_graph(optimizer: Optimizer) -> bool:
     True for AdaHessian, and for any optimizer with a true `is_second_order` attribute.
     """
     stepper = _inner(optimizer, "upcoming_optimizer")
-    return getattr(stepper, "is_second_order", False) or type(stepper).__name__ == "Adahessian"
+    return getattr(stepper, "is_second_order", False) or "Adahessian" in class_names(stepper)
 
 
 def needs_closure(optimizer: Optimizer) -> bool:
     """Whether the next step cannot do without a closure, as with L-BFGS and SAM."""
-    return _requires_closure(type(_inner(optimizer, "upcoming_optimizer")))
+    return _requires_closure(type(_inner(optimizer, "upcoming_optimizer")).step)
 
 
 @contextmanager
@@ -58,12 +58,17 @@ def parameters_of(optimizer: Optimizer) -> list[torch.Tensor]:
     return [param for group in optimizer.param_groups for param in group["params"]]
 
 
+def class_names(optimizer: Optimizer) -> set[str]:
+    """Its class and ancestors, by which a library's optimizer is known without importing it."""
+    return {kind.__name__ for kind in type(optimizer).__mro__}
+
+
 def _inner(optimizer: Optimizer, member: str) -> Optimizer:
     """A roulette answers for one of its members."""
     return getattr(optimizer, member)() if hasattr(optimizer, member) else optimizer
 
 
 @cache
-def _requires_closure(kind: type[Optimizer]) -> bool:
-    closure = inspect.signature(kind.step).parameters.get("closure")
+def _requires_closure(step: Callable[..., Any]) -> bool:
+    closure = inspect.signature(step).parameters.get("closure")
     return closure is not None and closure.default is closure.empty

@@ -1,7 +1,7 @@
 """Repeated Optimizer Resampling (Richman and Wüthrich, 2026) for any training loop."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Generic, SupportsFloat, TypeVar
@@ -13,34 +13,12 @@ from roulette_core.building import build_optimizer, check_arguments
 from roulette_core.finite import all_finite
 from roulette_core.members import Member
 from roulette_core.needs import evaluation_weights, set_mode
+from roulette_core.rounds import Epoch, Round
 from roulette_core.scores import improves
 from roulette_core.settings import ResamplingSettings
 from roulette_core.snapshot import Snapshot, restore, take_snapshot
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Epoch(Generic[T]):
-    """One epoch of a round's winner."""
-
-    epoch: int  # its place on the kept path, from 1
-    result: T  # what train_epoch returned
-    score: float | None  # None if it diverged
-
-
-@dataclass(frozen=True)
-class Round(Generic[T]):
-    """What happened in one round. A score of None means that the training diverged."""
-
-    number: int  # from 1
-    scout_scores: Mapping[str, float | None]
-    winner: str | None  # None if every scout diverged
-    score: float | None  # the winner's, at the end of the round
-    kept: bool
-    epochs_trained: int  # in this round, by all scouts and the winner
-    epoch_equivalents: int  # the same, summed over all rounds so far
-    epochs: tuple[Epoch[T], ...]  # the winner's
 
 
 @dataclass(frozen=True)

@@ -28,10 +28,17 @@ class AdaBound(Copyable, torch_optimizer.AdaBound):
 class _Quiet(Mended):
     """For libraries that call overloads which torch has deprecated."""
 
+    _silenced = False
+
     def _update(self, group: Group) -> None:
+        # torch warns once. Filtering at every step would make Python repeat all other warnings.
+        if self._silenced:
+            self._library_step(group)
+            return
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "This overload of .* is deprecated")
             self._library_step(group)
+        self._silenced = any(self.state.values())
 
 
 class AdaBelief(_Quiet, torch_optimizer.AdaBelief):
@@ -73,7 +80,7 @@ class Adan(Mended, adan_pytorch.Adan):
                 f"betas must be three decay rates as published, such as (0.98, 0.92, 0.99), not "
                 f"{betas}. adan-pytorch's own betas are one minus these."
             )
-        super().__init__(params, betas=betas, **args)
+        adan_pytorch.Adan.__init__(self, params, betas=betas, **args)
 
     def _update(self, group: Group) -> None:
         betas = tuple(1 - beta for beta in group["betas"])
@@ -99,7 +106,7 @@ class Lamb(Mended, torch_optimizer.Lamb):
 
     def __init__(
         self,
-        params: ParamsT,
+        params: Any,
         clamp_value: float = math.inf,
         debias: bool = True,
         decoupled_weight_decay: bool = False,
@@ -129,7 +136,7 @@ class Lamb(Mended, torch_optimizer.Lamb):
 class Adahessian(Copyable, torch_optimizer.Adahessian):
     """AdaHessian with probes from a generator of its own, for kernels of any shape."""
 
-    def __init__(self, params: ParamsT, seed: int | None = None, **args: Any) -> None:
+    def __init__(self, params: Any, seed: int | None = None, **args: Any) -> None:
         super().__init__(params, **args)
         self._seed = seed or 0
 
@@ -149,7 +156,7 @@ class Adahessian(Copyable, torch_optimizer.Adahessian):
         generator = torch.Generator(params[0].device)
         generator.manual_seed(self._seed * 1_000_003 + count_step(self.param_groups[0]))
         probes = [torch.empty_like(p).bernoulli_(generator=generator) * 2 - 1 for p in params]
-        slope = sum((grad * probe).sum() for grad, probe in zip(grads, probes, strict=True))
+        slope = torch.stack([(g * v).sum() for g, v in zip(grads, probes, strict=True)]).sum()
         products = torch.autograd.grad(slope, params, retain_graph=True, materialize_grads=True)
         return [
             product.abs().mean(tuple(range(2, product.ndim)), keepdim=True)

@@ -139,6 +139,19 @@ def test_bad_arguments_name_the_member_at_once(bad, error, problem):
         Roulette(problem.params, steps_per_epoch=1, backups=[bad])
 
 
+def test_a_step_that_demands_a_closure_gets_the_real_one(problem):
+    class Twice(torch.optim.SGD):
+        def step(self, closure):
+            closure()
+            return super().step(closure)
+
+    calls = []
+    optimizer = Roulette(problem.params, steps_per_epoch=1, pool=[Twice], warmup_epochs=0)
+    assert needs_closure(optimizer)
+    optimizer.step(lambda: calls.append(problem.backward()))
+    assert len(calls) == 2
+
+
 def test_a_factory_must_give_an_optimizer(problem):
     with pytest.raises(TypeError, match="gave a list"):
         build_optimizer(member(lambda params: params), problem.params)

@@ -159,6 +159,12 @@ def test_only_members_that_have_trained_and_can_train_again_hold_state(problem):
     assert state_size(optimizer) == 1  # Lion's, and SGD's is gone
 
 
+def test_the_presets_state_peaks_at_that_of_its_six_members(problem):
+    optimizer = Roulette(problem.params, steps_per_epoch=1, warmup_epochs=1)
+    problem.train(optimizer, 40)
+    assert state_size(optimizer) == 2 + 2 + 2 + 3 + 4 + 1  # the three Adams, Ranger, Adan, Lion
+
+
 def test_an_evicted_member_is_freed(problem):
     optimizer = evicting(problem.params, "adan", "radam")
     epochs(problem, optimizer, [0.9, 0.1])

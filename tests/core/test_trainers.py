@@ -68,7 +68,8 @@ def test_lightning_switches_scores_checkpoints_and_resumes(new_problem, tmp_path
             self.optimizers().end_epoch(self.trainer.callback_metrics["val_loss"])
 
         def configure_optimizers(self):
-            return roulette(self.parameters(), direction="min")
+            per_epoch = self.trainer.estimated_stepping_batches // self.trainer.max_epochs
+            return roulette(self.parameters(), per_epoch, direction="min")
 
     def train(problem, resume):
         saving = lightning.pytorch.callbacks.ModelCheckpoint(tmp_path, "saved", every_n_epochs=4)

@@ -136,6 +136,14 @@ def test_ranger_calls_its_closure_and_keeps_each_groups_betas_apart(new_problem)
     assert torch.equal(ours.weights(), theirs.weights())
 
 
+def test_adabound_steps_a_group_that_is_added_later(problem):
+    optimizer, late = build_optimizer("adabound", problem.params), nn.Parameter(torch.zeros(1))
+    optimizer.add_param_group({"params": late})
+    late.grad = torch.ones(1)
+    optimizer.step()
+    assert late.item() == pytest.approx(-1e-3, rel=0.01)
+
+
 def test_sgd_takes_a_parameter_whose_first_gradient_comes_late():
     early, late = nn.Parameter(torch.zeros(1)), nn.Parameter(torch.zeros(1))
     optimizer = build_optimizer("ror-sgd", [early, late])
