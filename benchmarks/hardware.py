@@ -1,5 +1,7 @@
 """What a trial trains on, and the precision and threads that follow from it."""
 
+import ctypes
+import platform
 import statistics
 import time
 from dataclasses import dataclass
@@ -8,6 +10,8 @@ from typing import Literal
 import torch
 
 Precision = Literal["fp32", "bf16", "fp16"]
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class Hardware:
         torch.set_flush_denormal(self.threads == 1)
         torch.backends.cudnn.benchmark = True
         torch.set_grad_enabled(True)
+        _keep_freed_memory()
 
     def now(self) -> float:
         """A clock's reading, once the device has done all its queued work."""
@@ -57,3 +62,11 @@ class Hardware:
                 (matrix @ matrix).relu_()
             readings.append(self.now())
         return statistics.median(b - a for a, b in zip(readings, readings[1:], strict=False))
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large blocks back at once, so each step would fault its activations in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

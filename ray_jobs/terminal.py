@@ -1,10 +1,13 @@
 """Progress goes to stderr and results to stdout. Neither reads users' text as markup."""
 
+import contextlib
 import functools
 import sys
+from collections.abc import Iterator
 
 from rich.console import Console, RenderableType
 
+from analysis.errors import StudyError
 from analysis.store import TrialKey
 
 _WIDTH = 100
@@ -28,3 +31,12 @@ def show(result: RenderableType) -> None:
 
 def label(key: TrialKey) -> str:
     return f"{key.task} / {key.mode} / {key.seed}"
+
+
+@contextlib.contextmanager
+def as_warning(consequence: str) -> Iterator[None]:
+    """For what follows an answer, which stands even where the store is read-only."""
+    try:
+        yield
+    except StudyError as error:
+        say(f"Warning: {consequence}: {error}")

@@ -1,5 +1,6 @@
 """A store's studies, and the rows in each."""
 
+import functools
 import hashlib
 import json
 import re
@@ -25,11 +26,16 @@ _MOST_NAME_BYTES = 200
 _REMOTE_READERS = 16
 
 
+@functools.cache
+def safe_stem(*names: str) -> str:
+    """Users' names as part of a file's: readable, safe anywhere, and unique by their digest."""
+    words = (re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40] or "x" for name in names)
+    return "_".join([*words, hashlib.sha256(json.dumps(names).encode()).hexdigest()[:10]])
+
+
 def file_stem(key: TrialKey) -> str:
-    """A trial's file name: readable, safe on any file system, and unique by its digest."""
-    task, mode = (re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40] for name in key[:2])
-    digest = hashlib.sha256(json.dumps(key[:2]).encode()).hexdigest()[:10]
-    return f"{task or 'task'}_{mode or 'mode'}_{key.seed}_{digest}"
+    words, _, digest = safe_stem(key.task, key.mode).rpartition("_")
+    return f"{words}_{key.seed}_{digest}"
 
 
 @dataclass(frozen=True)

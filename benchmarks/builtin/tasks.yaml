@@ -33,7 +33,7 @@ cifar100-c:
 
 cifar100-mini:
   dataset: {name: cifar100, size: 16, classes: 50}
-  model: {name: convnet}
+  model: {name: convnet, widths: [32, 64, 64, 128]}
   epochs: 40
   augment: {crop: {padding: 2, mode: reflect}, flip: true, jitter: 0.1, cutout: 4}
   targets: [0.50, 0.55, 0.60]

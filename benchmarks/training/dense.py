@@ -31,7 +31,9 @@ class _Affine(torch.autograd.Function):
     """`left @ right.T + bias`. Its backward pass calls it again, so second derivatives work."""
 
     @staticmethod
-    def forward(ctx: Any, left: torch.Tensor, right: torch.Tensor, bias: torch.Tensor | None) -> Any:
+    def forward(
+        ctx: Any, left: torch.Tensor, right: torch.Tensor, bias: torch.Tensor | None
+    ) -> Any:
         ctx.save_for_backward(left, right)
         return torch.ops.mkldnn._linear_pointwise(left, right, bias, "none", [], "")
 

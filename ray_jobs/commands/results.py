@@ -6,7 +6,7 @@ from analysis.report.files import write_report
 from analysis.report.terminal import render
 from analysis.store import Store, StudyFolder
 from analysis.study import Study
-from ray_jobs.terminal import say, show
+from ray_jobs.terminal import as_warning, say, show
 
 
 def report(name: str, store: str, as_json: bool, baseline: str | None, targets: list[str]) -> None:
@@ -17,11 +17,9 @@ def report(name: str, store: str, as_json: bool, baseline: str | None, targets: 
         print(built.to_json())
     else:
         show(render(built))
-    try:
+    with as_warning("the report's files were not written"):
         write_report(built, folder)
         say(f"Report: {folder.files.location}/report/index.html")
-    except StudyError as error:
-        say(f"Warning: the report's files were not written: {error}")
 
 
 def refresh_report(folder: StudyFolder) -> Report:

@@ -1,17 +1,19 @@
 """`roulette run`: its request, its preview, and what it prints at the end."""
 
+import functools
 import shlex
 from collections import Counter
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from analysis.errors import StudyError
 from analysis.output.console import show_table
 from analysis.output.table import Column, Table
 from analysis.store import Store
 from benchmarks.rehearsal import check_plugins
 from benchmarks.suite import load_suite
 from ray_jobs.backlog import Backlog
-from ray_jobs.commands.regression import check_after_run, reference_for
 from ray_jobs.locations import places_for
 from ray_jobs.mirror.tracking import Tracking
 from ray_jobs.plan import Plan
@@ -44,14 +46,13 @@ def request_for(
 
 
 def train_and_report(request: Request, against: str | None) -> int:
-    suite = request.file.suite
-    reference = reference_for(request.store, against, suite.name) if against else None
+    check = _check_against(request, against) if against else None
 
     def conclude(summary: Summary) -> int:
         from ray_jobs.commands.results import show_report
 
         show_report(request.study)
-        code = check_after_run(request.study, reference, summary) if reference else 0
+        code = check(summary.trained) if check else 0
         show(_next_steps(request, summary))
         return 1 if summary.failed else code
 
@@ -60,6 +61,18 @@ def train_and_report(request: Request, against: str | None) -> int:
     except KeyboardInterrupt:
         say("Stopped. The same command takes the study up where it is.")
         return 130
+
+
+def _check_against(request: Request, against: str) -> Callable[[int], int]:
+    """The reference is looked up now, so that a wrong name costs no training."""
+    from ray_jobs.commands.regression import check_after_run, reference_for
+
+    reference = reference_for(request.store, against, request.file.suite.name)
+    if reference.files.root == request.study.files.root:
+        raise StudyError(
+            f"{request.name} is the reference itself. Give another --study, or --fresh."
+        )
+    return functools.partial(check_after_run, request.study, reference)
 
 
 def _next_steps(request: Request, summary: Summary) -> str:

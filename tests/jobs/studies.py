@@ -31,12 +31,16 @@ def rows(folder, study="tiny", store="results"):
 def numbers(study="tiny", store="results"):
     """All that must not depend on where, when or in how many pieces a study ran."""
     found = {
-        folder: [{k: v for k, v in row.items() if k not in _CLOCKS} for row in rows(folder, study, store)]
+        folder: [
+            {k: v for k, v in row.items() if k not in _CLOCKS} for row in rows(folder, study, store)
+        ]
         for folder in ("epochs", "metrics", "events", "rounds", "roc")
     }
     trials = rows("trials", study, store)
     assert trials
-    return found | {"trials": [(row["identity"], row["status"], row["best_epoch"]) for row in trials]}
+    return found | {
+        "trials": [(row["identity"], row["status"], row["best_epoch"]) for row in trials]
+    }
 
 
 def mlflow_runs(uri, study="tiny"):
@@ -57,14 +61,21 @@ def assert_mirrored(uri, study="tiny", store="results"):
     expected = {
         (trial["task"], trial["mode"], str(trial["seed"])): (
             "FAILED" if trial["status"] == "failed" else "FINISHED",
-            [(row["epoch"], row["val_loss"]) for row in epochs if all(row[k] == trial[k] for k in ("task", "mode", "seed"))],
+            [
+                (row["epoch"], row["val_loss"])
+                for row in epochs
+                if all(row[k] == trial[k] for k in ("task", "mode", "seed"))
+            ],
         )
         for trial in rows("trials", study, store)
     }
     found = {
         tuple(run.data.params[name] for name in ("task", "mode", "seed")): (
             run.info.status,
-            sorted((point.step, point.value) for point in client.get_metric_history(run.info.run_id, "val_loss")),
+            sorted(
+                (point.step, point.value)
+                for point in client.get_metric_history(run.info.run_id, "val_loss")
+            ),
         )
         for run in children
     }

@@ -60,8 +60,12 @@ def test_a_stop_after_any_write_loses_and_repeats_nothing(write, roulette, stop_
     assert count > 20
 
 
-@pytest.mark.parametrize("damage", [lambda b: b[: len(b) // 2], lambda b: b[:9000] + b"damage" + b[9006:]])
-def test_a_damaged_checkpoint_is_named_and_the_trial_starts_over(write, roulette, stop_after, damage):
+@pytest.mark.parametrize(
+    "damage", [lambda b: b[: len(b) // 2], lambda b: b[:9000] + b"damage" + b[9006:]]
+)
+def test_a_damaged_checkpoint_is_named_and_the_trial_starts_over(
+    write, roulette, stop_after, damage
+):
     write(SUITE)
     roulette(*RUN, "--store", "calm")
     stop_after(2, "_checkpoints")

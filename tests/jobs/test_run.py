@@ -22,11 +22,19 @@ def test_the_json_report_agrees_with_scipy_on_the_parquet_files(write, roulette)
     assert "roulette report tiny" in result.out
     assert "[8/8]" in result.err
     report = json.loads(roulette("report", "tiny", "--json").out)
-    (found,) = [row for row in report["comparisons"] if (row["split"], row["metric"]) == ("test", "accuracy")]
-    scores = pd.read_parquet("results/tiny/metrics").query("split == 'test' and metric == 'accuracy'")
+    (found,) = [
+        row
+        for row in report["comparisons"]
+        if (row["split"], row["metric"]) == ("test", "accuracy")
+    ]
+    scores = pd.read_parquet("results/tiny/metrics").query(
+        "split == 'test' and metric == 'accuracy'"
+    )
     scores = scores.pivot(index="seed", columns="mode", values="value")
     expected = stats.ttest_rel(scores["roulette"], scores["adamw"])
-    assert (found["p_value"], found["ci_low"], found["ci_high"]) == pytest.approx((expected.pvalue, *expected.confidence_interval()))
+    assert (found["p_value"], found["ci_low"], found["ci_high"]) == pytest.approx(
+        (expected.pvalue, *expected.confidence_interval())
+    )
 
 
 def test_the_tutorial_runs(roulette, tmp_path):
@@ -34,7 +42,11 @@ def test_the_tutorial_runs(roulette, tmp_path):
     suite = tmp_path / "own/suite.yaml"
     suite.write_text(suite.read_text().replace("seeds: 5", "seeds: 1"))
     assert roulette("run", suite, "--no-ray").code == 0
-    assert all(row["value"] > 0.9 for row in rows("metrics", "sign-momentum") if row["metric"] == "accuracy")
+    assert all(
+        row["value"] > 0.9
+        for row in rows("metrics", "sign-momentum")
+        if row["metric"] == "accuracy"
+    )
 
 
 @pytest.mark.usefixtures("no_report")
@@ -43,11 +55,17 @@ class TestRunningAgain:
         write(TINY)
         roulette(*RUN)
         before = rows("trials")
-        write(TINY.replace("seeds: 2", "seeds: 3\n    baseline: roulette").replace("epochs: 4", "epochs: 4, targets: [0.5], margin: 0.1"))
+        write(
+            TINY.replace("seeds: 2", "seeds: 3\n    baseline: roulette").replace(
+                "epochs: 4", "epochs: 4, targets: [0.5], margin: 0.1"
+            )
+        )
         result = roulette(*RUN)
         assert "2 trials to train, 4 already stored" in result.err
         assert all(row in rows("trials") for row in before)
-        assert json.loads(Path("results/tiny/study.json").read_text())["seeds_added_later"] == [958682846]
+        assert json.loads(Path("results/tiny/study.json").read_text())["seeds_added_later"] == [
+            958682846
+        ]
 
     def test_order_and_company_change_no_number(self, write, roulette):
         write(TINY)
@@ -84,7 +102,9 @@ class TestRunningAgain:
     def test_changed_data_is_refused_and_moved_data_is_not(self, write, roulette):
         def table(path, shift):
             write("x,y\n" + "".join(f"{i},{i * 2 + shift}\n" for i in range(40)), path)
-            write(f"seeds: 1\nmodes: [adamw]\ntasks: [{{name: t, model: mlp, epochs: 1, dataset: {{path: {path}, target: y, kind: regression}}}}]")
+            write(
+                f"seeds: 1\nmodes: [adamw]\ntasks: [{{name: t, model: mlp, epochs: 1, dataset: {{path: {path}, target: y, kind: regression}}}}]"
+            )
 
         table("a.csv", 0)
         roulette(*RUN)
@@ -100,7 +120,11 @@ def test_a_crash_is_stored_and_the_others_finish(write, roulette):
     result = roulette(*RUN)
     assert result.code == 1
     assert "incomplete" in result.out
-    assert {(row["mode"], row["status"]) for row in rows("trials")} == {("roulette", "finished"), ("adamw", "finished"), ("bad", "failed")}
+    assert {(row["mode"], row["status"]) for row in rows("trials")} == {
+        ("roulette", "finished"),
+        ("adamw", "finished"),
+        ("bad", "failed"),
+    }
     status = roulette("status", "tiny").out
     assert "RuntimeError: planted fault" in status
     assert "faulty.py" in status
@@ -131,7 +155,9 @@ def test_best_weights_are_kept_on_request_and_checkpoints_are_not(write, roulett
     write(TINY + "    checkpoints: {every_seconds: 0, keep_best_weights: true}")
     roulette(*RUN)
     files = list(Path("results/tiny/weights").iterdir())
-    assert [torch.load(file, weights_only=True)["1.weight"].shape for file in files] == [(64, 64)] * 4
+    assert [torch.load(file, weights_only=True)["1.weight"].shape for file in files] == [
+        (64, 64)
+    ] * 4
     assert not list(Path("results/tiny/_checkpoints").iterdir())
 
 
@@ -140,7 +166,9 @@ def test_list_report_options_and_data(write, roulette):
     roulette(*RUN)
     listing = roulette("list").out
     assert all(word in listing for word in ("tiny", "4/4", "quickstart", "claims-mlp", "ror-muon"))
-    report = json.loads(roulette("report", "tiny", "--json", "--baseline", "roulette", "--target", "digits=0.2").out)
+    report = json.loads(
+        roulette("report", "tiny", "--json", "--baseline", "roulette", "--target", "digits=0.2").out
+    )
     assert {row["baseline"] for row in report["comparisons"]} == {"roulette"}
     assert {(row["target"], row["reached"]) for row in report["time_to_target"]} == {(0.2, 2)}
     assert "Did you mean 'tiny'?" in roulette("report", "tinny").err
@@ -150,14 +178,20 @@ def test_list_report_options_and_data(write, roulette):
 
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
-    [(["--help"], ["torch", "ray", "mlflow", "pyarrow", "pydantic"]), (list(RUN), ["ray", "mlflow"]), (["report", "tiny"], ["torch", "ray", "mlflow"])],
+    [
+        (["--help"], ["torch", "ray", "mlflow", "pyarrow", "pydantic"]),
+        (list(RUN), ["ray", "mlflow"]),
+        (["report", "tiny"], ["torch", "ray", "mlflow"]),
+    ],
 )
 def test_commands_import_only_what_they_need(write, roulette, arguments, unwanted):
     write(TINY)
     if "report" in arguments:
         roulette(*RUN)
     blocker = f"import sys; sys.modules.update(dict.fromkeys({unwanted})); from ray_jobs.cli import main; main()"
-    done = subprocess.run([sys.executable, "-c", blocker, *arguments], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", blocker, *arguments], capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
 
 

@@ -30,19 +30,30 @@ def search_rows(folder):
 
 
 def winners(store="results"):
-    return {search.mode: search.winners for search in Store(store).study("tiny").manifest().searches}
+    return {
+        search.mode: search.winners for search in Store(store).study("tiny").manifest().searches
+    }
 
 
 def test_budgets_are_equal_seeds_apart_and_the_best_on_validation_wins(write, roulette):
     write(SUITE)
     assert roulette(*RUN).code == 0
     searched = search_rows("trials")
-    assert Counter((row["mode"].split(" #")[0], row["epochs"]) for row in searched) == {("adamw", 3): 4, ("roulette", 3): 4}
+    assert Counter((row["mode"].split(" #")[0], row["epochs"]) for row in searched) == {
+        ("adamw", 3): 4,
+        ("roulette", 3): 4,
+    }
     assert not {row["seed"] for row in searched} & {row["seed"] for row in rows("trials")}
-    scores = {row["mode"]: row["value"] for row in search_rows("metrics") if row["metric"] == "accuracy" and "adamw" in row["mode"]}
+    scores = {
+        row["mode"]: row["value"]
+        for row in search_rows("metrics")
+        if row["metric"] == "accuracy" and "adamw" in row["mode"]
+    }
     best = max(scores, key=scores.get)
     assert winners()["adamw"] == {"digits": best}
-    assert {row["lr"] for row in rows("epochs") if row["mode"] == "adamw"} == {row["lr"] for row in search_rows("epochs") if row["mode"] == best}
+    assert {row["lr"] for row in rows("epochs") if row["mode"] == "adamw"} == {
+        row["lr"] for row in search_rows("epochs") if row["mode"] == best
+    }
     report = json.loads(roulette("report", "tiny", "--json").out)
     assert {row["n"] for row in report["comparisons"]} == {2}
     assert "0 trials to train" in roulette(*RUN).err
@@ -102,7 +113,11 @@ class TestSearch:
 
     def test_a_crashed_search_chooses_nothing(self, write, roulette):
         write(FAULTY, "faulty.py")
-        write(SUITE.replace("optimizer: sgd", "optimizer: 'faulty.py:Raises', search: {lr: {uniform: [0, 1]}}"))
+        write(
+            SUITE.replace(
+                "optimizer: sgd", "optimizer: 'faulty.py:Raises', search: {lr: {uniform: [0, 1]}}"
+            )
+        )
         result = roulette(*RUN)
         assert (result.code, "incomplete" in result.out) == (1, True)
         assert {row["mode"] for row in rows("trials")} == {"adamw", "roulette"}
