@@ -199,8 +199,8 @@ def main() -> None:
     from analysis.errors import StudyError
     from benchmarks.errors import InputError
 
-    # Unwinding stops the workers, closes MLflow's runs and gives up the study's claim.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Like Ctrl-C, which stops the workers, closes MLflow's runs and gives up the study's claim.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()
     except (InputError, StudyError) as error:

@@ -30,19 +30,21 @@ class Files:
     root: str
     location: str
     """The folder as messages show it, without credentials."""
+    options: str = ""
+    """The URI's query, such as an endpoint, which a command must repeat after a location."""
 
     @classmethod
     def at(cls, uri: str | Path) -> "Files":
         if "://" not in str(uri):
             root = Path(uri).expanduser().absolute().as_posix()
             return cls(arrow_fs.LocalFileSystem(), root, root)
-        location = without_credentials(str(uri)).partition("?")[0].rstrip("/")
+        location, mark, query = without_credentials(str(uri)).partition("?")
         try:
             filesystem, root = arrow_fs.FileSystem.from_uri(str(uri))
         except (ArrowException, OSError) as error:
             cause = without_credentials(str(error))
             raise StudyError(f"cannot open the store {location}: {cause}") from None
-        return cls(filesystem, root.rstrip("/"), location)
+        return cls(filesystem, root.rstrip("/"), location.rstrip("/"), mark + query)
 
     @property
     def is_local(self) -> bool:

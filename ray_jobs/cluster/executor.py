@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import signal
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -49,10 +50,13 @@ class OnRay:
 
     @functools.cached_property
     def _hardware(self) -> Hardware:
+        on_sigterm = signal.getsignal(signal.SIGTERM)
         if self._is_private:
             self._stack.enter_context(private_cluster())
         else:
             self._join()
+        # Ray's native code has taken the signal over, and would abort with a stack dump.
+        signal.signal(signal.SIGTERM, on_sigterm)
         from ray_jobs.cluster.capacity import fit, node_shapes
 
         return fit(self._resources, node_shapes())

@@ -76,7 +76,7 @@ def _check_against(request: Request, against: str) -> Callable[[int], int]:
 
 
 def _next_steps(request: Request, summary: Summary) -> str:
-    store = ["--store", request.store.files.location]
+    store = ["--store", request.store.files.location + request.store.files.options]
     steps = {"Report": f"{request.study.files.location}/report/index.html"}
     steps["Results"] = shlex.join(["roulette", "report", request.name, *store])
     if request.tracking is None:

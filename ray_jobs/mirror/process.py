@@ -47,6 +47,7 @@ class MirrorProcess:
         """Wait while the mirror makes progress. Warns, and is False, if MLflow is incomplete."""
         if (reason := self._outcome()) is not None:
             store, _, name = self._study.files.location.rpartition("/")
+            store += self._study.files.options
             command = [
                 "roulette",
                 "sync",

@@ -26,9 +26,8 @@ class Execution:
     """A crash is retried, then stored as the trial's failure. A store's fault raises StudyError."""
 
     def __init__(self, job: Job, hardware: Hardware, *, can_restart: bool = False) -> None:
-        """With `can_restart`, a crash on a GPU is raised: it may have spoilt the process for good."""
-        self._job, self._hardware = job, hardware
-        self._raises = can_restart and bool(hardware.gpus)
+        """With `can_restart`, it raises what calls for a new process: an exit, or a GPU's crash."""
+        self._job, self._hardware, self._can_restart = job, hardware, can_restart
         self._attempt: _Attempt | None = None
         self._crashes = 0
 
@@ -38,10 +37,10 @@ class Execution:
             return self._attempt.advance()
         except StudyError:
             raise
-        except (Exception, SystemExit):
+        except (Exception, SystemExit) as crash:
             self._attempt = None
             self._crashes += 1
-            if self._raises:
+            if self._can_restart and (self._hardware.gpus or isinstance(crash, SystemExit)):
                 raise
             if self._crashes < _ATTEMPTS:
                 return Update(self._job.key, epoch=0)

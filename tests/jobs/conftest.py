@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pytest
 
 from ray_jobs import cli
+from tests.jobs import services
 
 # The environment's own commands, for jobs that call `roulette` and for `ray`.
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -69,3 +70,9 @@ def spawn():
 def no_report(monkeypatch):
     """For tests that run a study many times, and never look at its report's files."""
     monkeypatch.setattr("ray_jobs.commands.results.write_report", lambda *_: None)
+
+
+@pytest.fixture(scope="session")
+def mlflow(tmp_path_factory):
+    with services.mlflow_server(tmp_path_factory.mktemp("mlflow")) as url:
+        yield url

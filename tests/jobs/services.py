@@ -1,0 +1,139 @@
+"""Real servers on loopback, started and stopped by the tests."""
+
+import contextlib
+import json
+import os
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import urllib.request
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.jobs.studies import wait_for
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def answers(url):
+    try:
+        return urllib.request.urlopen(url, timeout=5).status == 200
+    except OSError:
+        return False
+
+
+@contextlib.contextmanager
+def running(command, **options):
+    """Ends the process and all that it started."""
+    process = subprocess.Popen(command, start_new_session=True, **options)
+    try:
+        yield process
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+@contextlib.contextmanager
+def serving(module_and_arguments, folder, health):
+    port = free_port()
+    command = [
+        sys.executable,
+        "-m",
+        *module_and_arguments,
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
+    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    with (
+        (folder / "log").open("w") as log,
+        running(command, cwd=folder, env=environment, stdout=log, stderr=log),
+    ):
+        wait_for(lambda: answers(f"http://127.0.0.1:{port}{health}"))
+        yield f"http://127.0.0.1:{port}"
+
+
+def mlflow_server(folder):
+    return serving(
+        ["mlflow", "server", "--workers", "1", "--backend-store-uri", "sqlite:///mlflow.db"],
+        folder,
+        "/health",
+    )
+
+
+@contextlib.contextmanager
+def s3_store(folder):
+    """A store's URI, with credentials. The region and endpoint keep pyarrow from asking AWS."""
+    with serving(["moto.server"], folder, "/moto-api/data.json") as url:
+        urllib.request.urlopen(urllib.request.Request(f"{url}/bucket", method="PUT"))
+        options = f"region=us-east-1&scheme=http&endpoint_override={url.removeprefix('http://')}"
+        yield f"s3://someone:hunter2@bucket/results?{options}"
+
+
+@dataclass
+class RayCluster:
+    process: subprocess.Popen
+    client: dict
+    """The environment of `ray job`."""
+    address: str = ""
+
+    @property
+    def driver(self):
+        """The environment of a driver that joins the cluster."""
+        return self.client | {"RAY_ADDRESS": self.address}
+
+    def replace_a_node(self):
+        self.process.stdin.write("\n")
+        self.process.stdin.flush()
+        self.answer()
+
+    def answer(self):
+        return json.loads(next(line for line in self.process.stdout if line.startswith("{")))
+
+
+@contextlib.contextmanager
+def ray_cluster():
+    # Not pytest's folder, whose path is too long for Ray's sockets.
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
+        # With this file, Ray's head does not ask cloud metadata addresses who hosts it.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        Path(home, "ray").mkdir()
+        port = free_port()
+        environment = os.environ | {
+            "HOME": home,
+            "RAY_TMPDIR": home,
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        }
+        command = [
+            sys.executable,
+            "-P",
+            Path(__file__).with_name("ray_cluster.py"),
+            home,
+            str(port),
+        ]
+        with running(
+            command,
+            env=environment,
+            cwd=home,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        ) as process:
+            cluster = RayCluster(
+                process, environment | {"RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{port}"}
+            )
+            cluster.address = cluster.answer()["address"]
+            try:
+                yield cluster
+            finally:
+                process.stdin.close()
+                process.wait(120)
