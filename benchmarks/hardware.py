@@ -5,6 +5,7 @@ import platform
 import statistics
 import time
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 import torch
@@ -61,7 +62,7 @@ class Hardware:
             for _ in range(20):
                 (matrix @ matrix).relu_()
             readings.append(self.now())
-        return statistics.median(b - a for a, b in zip(readings, readings[1:], strict=False))
+        return statistics.median(b - a for a, b in pairwise(readings))
 
 
 def _keep_freed_memory() -> None:

@@ -116,7 +116,8 @@ class Mode(Settings):
         self, task: str, point: Mapping[str, JsonValue] | None = None, name: str | None = None
     ) -> "Mode":
         """The plain mode that trains on `task`, with a search's `point` applied."""
-        fields = self.model_dump(exclude={"search", "per_task"}) | {"name": name or self.name}
+        fields = self.model_dump(exclude={"search", "per_task"})
+        fields["name"] = name or self.name
         changes = {**self.per_task.get(task, {}), **(point or {})}
         for key, value in changes.items():
             block, _, setting = key.rpartition(".")
@@ -144,8 +145,8 @@ class Mode(Settings):
         for phase, length in needed.items():
             if length >= epochs:
                 raise ValueError(
-                    f"{phase} takes {length:g} epochs in mode {self.name!r}, and task {task!r} has only "
-                    f"{epochs}. Shorten it, or give the task more epochs."
+                    f"{phase} takes {length:g} epochs in mode {self.name!r}, and task "
+                    f"{task!r} has only {epochs}. Shorten it, or give the task more epochs."
                 )
 
     def roulette_settings(self, places: Places | None = None) -> RouletteSettings:

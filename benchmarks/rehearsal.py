@@ -40,7 +40,7 @@ def rehearse(file: SuiteFile, places: Places) -> dict[str, str]:
     for index, task in enumerate(file.suite.tasks):
         with _at(file, "tasks", index):
             fingerprints[task.name] = task.dataset.prepare(places)
-            plain = task.model_copy(update={"precision": "fp32"})
+            plain = task.model_copy(update={"precision": "fp32", "compile": False})
             learner = Learner(
                 Trial(plain, file.suite.modes[0], file.suite.seeds[0], ""), places, Hardware()
             )
@@ -65,7 +65,8 @@ def _check_exemption(mode: Mode, member: Member) -> None:
         return
     if next(iter(inspect.signature(member.optimizer).parameters), None) == "model":
         raise InputError(
-            f"{member.name} takes the model and groups its weights itself, so `decay_biases_and_norms` cannot reach it"
+            f"{member.name} takes the model and groups its weights itself, so "
+            "`decay_biases_and_norms` cannot reach it"
         )
 
 

@@ -20,7 +20,8 @@ class Schedule(Settings):
     def _steps_go_with_step(self) -> Self:
         if (self.name == "step") != bool(self.at):
             raise refusal(
-                "`step` needs `at`, the epochs after which the rate drops, and no other schedule takes it"
+                "`step` needs `at`, the epochs after which the rate drops, "
+                "and no other schedule takes it"
             )
         return self
 

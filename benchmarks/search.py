@@ -29,7 +29,7 @@ class Range(Settings):
 
     @property
     def kind(self) -> Literal["loguniform", "uniform", "integer", "choice"]:
-        return next(kind for kind, values in self if values is not None)  # type: ignore[return-value]
+        return next(kind for kind, values in self if values is not None)  # type: ignore[misc]
 
     @property
     def values(self) -> tuple[Any, ...]:

@@ -63,6 +63,8 @@ class Task(Settings):
     precision: Literal["auto", Precision] = "auto"
     channels_last: StrictBool | None = None
     """The layout of the inputs. By default off for a plug-in model, whose view() it would break."""
+    compile: StrictBool = False
+    """Train through torch.compile, with CUDA graphs on a GPU."""
     loss: Plugin | None = None
     score: Plugin | None = None
     direction: Literal["max", "min"] | None = None

@@ -7,12 +7,13 @@ on Pillow images and on tensors, with each number of loader workers, and its fas
 import argparse
 import statistics
 import tempfile
-import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import timing
 import torch
 from numpy.typing import NDArray
 from PIL import Image
@@ -126,12 +127,7 @@ def our_epoch(
 
 
 def seconds(epoch: Epoch, device: torch.device) -> float:
-    start = time.perf_counter()
-    for _ in epoch():
-        pass
-    if device.type == "cuda":
-        torch.cuda.synchronize(device)
-    return time.perf_counter() - start
+    return timing.seconds(lambda: deque(epoch(), maxlen=0), device)
 
 
 def compare(name: str, options: argparse.Namespace, folder: Path) -> str:

@@ -10,27 +10,17 @@ gradients. The exit code is 1 if the roulette adds more than 3% to any member's 
 import argparse
 import statistics
 import sys
-import time
-from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
 import torch
+from timing import seconds
 from torch import nn
 
 from benchmarks.models.convolutional import ResNet
 from roulette_core import Roulette, RouletteSettings, build_optimizer
 
 LIMIT = 0.03
-
-
-def seconds(work: Callable[[], Any], device: torch.device) -> float:
-    wait = torch.get_device_module(device).synchronize
-    wait()
-    start = time.perf_counter()
-    work()
-    wait()
-    return time.perf_counter() - start
 
 
 def time_backward(model: nn.Module, batch: int, device: torch.device) -> float:
@@ -79,7 +69,7 @@ def main() -> int:
     torch.manual_seed(0)
     shapes: Any = SimpleNamespace(input_shape=(3, 32, 32), outputs=100)
     model = ResNet(depth=110, width=args.width).build(shapes)
-    model.to(args.device).to(memory_format=torch.channels_last)
+    model.to(args.device)
     backward = time_backward(model, args.batch, args.device)
     print(f"ResNet-110, width {args.width}, batch {args.batch}, {args.device}, ", end="")
     print(f"{torch.get_num_threads()} threads: forward and backward {backward * 1e3:.0f} ms")

@@ -50,7 +50,8 @@ class Backlog:
             f"  {key.task} / {key.mode}: {why}" for key, why in self.changed.items()
         )
         raise StudyError(
-            f"{len(self.changed)} stored trials in {self.study.files.location} were trained with other settings:\n"
+            f"{len(self.changed)} stored trials in {self.study.files.location} were trained "
+            "with other settings:\n"
             + "\n".join(list(reasons)[:_MOST_SHOWN])
             + "\nGive another --study, or --replace to set their rows aside and train them again."
         )

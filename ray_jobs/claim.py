@@ -33,7 +33,7 @@ class Claim:
 
 @contextlib.contextmanager
 def claim(study: StudyFolder, say: Callable[[str], None]) -> Iterator[Claim]:
-    """Hold the study. Refuses if a live driver has it, and waits for a dead one's claim to lapse."""
+    """Hold the study. Refuses if a live driver has it, and waits out a dead one's claim."""
     own = _Claimant(study.files / _FOLDER, study.files.location)
     try:
         own.acquire(say)
@@ -78,7 +78,8 @@ class _Claimant:
                     )
             if not waiting:
                 say(
-                    f"An earlier run claimed this study. Waiting up to {LAPSE_SECONDS:.0f} s to see if it is alive."
+                    f"An earlier run claimed this study. "
+                    f"Waiting up to {LAPSE_SECONDS:.0f} s to see if it is alive."
                 )
                 waiting = True
             time.sleep(BEAT_SECONDS / 4)

@@ -16,6 +16,7 @@ def shadowed_packages() -> str | None:
             culprit = found.parent if spec.submodule_search_locations else found
             return (
                 f"{culprit} hides roulette-bench's own package `{package}`. Rename it, or leave it "
-                f"""out of the job: ray job submit --runtime-env-json '{{"excludes": ["/{culprit.name}"]}}'"""
+                "out of the job: ray job submit "
+                f"""--runtime-env-json '{{"excludes": ["/{culprit.name}"]}}'"""
             )
     return None

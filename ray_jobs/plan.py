@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import product
 from typing import Any
 
 from analysis import store
@@ -125,12 +126,13 @@ class Plan:
             if mode
         }
         # Seed by seed, so that a study cut short has whole pairs.
-        return {
-            TrialKey(task.name, name, seed): mode
-            and Planned(Trial(task, mode, seed, entry.data, scores_test), settings[name])
-            for seed in seeds
-            for name, mode in modes.items()
-        }
+        stage: Stage = {}
+        for seed, (name, mode) in product(seeds, modes.items()):
+            trial = Trial(task, mode, seed, entry.data, scores_test) if mode else None
+            stage[TrialKey(task.name, name, seed)] = (
+                Planned(trial, settings[name]) if trial else None
+            )
+        return stage
 
     def _precision(self, task: Task, fastest: Callable[[], Precision]) -> str:
         """`auto` is resolved once for a study, so that a pair never mixes two precisions."""
@@ -158,7 +160,7 @@ class Plan:
         )
 
     def _mode_entry(self, mode: Mode) -> ModeEntry:
-        settings = mode.identity(self._places) | (
+        settings: dict[str, Any] = mode.identity(self._places) | (
             {"per_task": mode.per_task} if mode.per_task else {}
         )
         if mode.kind in ("fixed", "roulette"):

@@ -52,8 +52,9 @@ def run_study(request: Request, conclude: Callable[[Summary], int]) -> int:
     suite, study = request.file.suite, request.study
     if in_job_folder(study.files.root):
         raise StudyError(
-            f"{request.store.files.location} lies in the job's temporary folder, and would be lost with it. "
-            "Give --store a URI such as s3://bucket/results, or a shared folder's absolute path."
+            f"{request.store.files.location} lies in the job's temporary folder, and would be "
+            "lost with it. Give --store a URI such as s3://bucket/results, or a shared "
+            "folder's absolute path."
         )
     check_plugins(request.file, request.places)
     fingerprints = rehearse(request.file, request.places)
@@ -78,7 +79,7 @@ def run_study(request: Request, conclude: Callable[[Summary], int]) -> int:
             else None
         )
         if search.missing:
-            run.train(search, "search")
+            run.train(search, "search trials")
             search, paired = run.reconcile(keep_failures=True)
         run.train(paired, "trials")
         executor.close()
@@ -132,9 +133,7 @@ class _Run:
             )
             for planned in backlog.missing.values()
         ]
-        say(
-            f"{request.name}: {len(jobs)} {'search trials' if title == 'search' else 'trials'} to train, {stored} already stored."
-        )
+        say(f"{request.name}: {len(jobs)} {title} to train, {stored} already stored.")
         if jobs:
             with show_progress(jobs, stored, title) as listener:
                 self._executor.run(jobs, listener)

@@ -1,4 +1,4 @@
-"""Keeps every test, and every process that one starts, on this machine and out of the user's files."""
+"""Keeps every test, and every process that one starts, on this machine and off the user's files."""
 
 import os
 
@@ -13,12 +13,18 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
 )
 for name in list(os.environ):
-    if name.startswith("ROULETTE_") or name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "MLFLOW_TRACKING_URI"):
+    if name.startswith("ROULETTE_") or name in (
+        "RAY_ADDRESS",
+        "RAY_API_SERVER_ADDRESS",
+        "MLFLOW_TRACKING_URI",
+    ):
         del os.environ[name]
 
 
 def pytest_addoption(parser):
-    parser.addoption("--kills", type=int, default=0, help="run the soak with this many random kills")
+    parser.addoption(
+        "--kills", type=int, default=0, help="run the soak with this many random kills"
+    )
 
 
 @pytest.fixture(scope="session", autouse=True)

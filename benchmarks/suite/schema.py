@@ -33,7 +33,7 @@ class Resources(Settings):
 
 
 class Checkpoints(Settings):
-    every_seconds: float = Field(60, ge=0, strict=True)
+    every_seconds: float = Field(default=60, ge=0, strict=True)
     keep_best_weights: StrictBool = False
 
 
@@ -47,8 +47,8 @@ class Gate(Settings):
 class Suite(Settings):
     name: Name
     seeds: tuple[Annotated[StrictInt, Field(ge=0, le=_LARGEST_SEED)], ...] = Field(
-        10, min_length=1, max_length=MOST_SEEDS, validate_default=True
-    )  # type: ignore[assignment]
+        default=10, min_length=1, max_length=MOST_SEEDS, validate_default=True
+    )
     tasks: tuple[Task, ...] = Field(min_length=1)
     modes: tuple[Mode, ...] = Field(min_length=1)
     baseline: Name | None = None

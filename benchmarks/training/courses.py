@@ -109,16 +109,16 @@ class OneShot(Epochs):
 
     def advance(self) -> None:
         if self.history.scouts:
-            return super().advance()
-        scouting = _Scouting(self.learner, self.trial)
-        found, _ = one_shot(
-            self.learner.model, resampling_settings(self.trial, self.places), **scouting.callbacks()
-        )
+            super().advance()
+            return
+        settings = resampling_settings(self.trial, self.places)
+        callbacks = _Scouting(self.learner, self.trial).callbacks()
+        found, _ = one_shot(self.learner.model, settings, **callbacks)
         _record(found, self.history, self.learner)
-        if not found.kept:
+        if found.kept:
+            self._judge(self.history.epochs[-1])
+        else:
             self.done = self.diverged = True
-            return None
-        return self._judge(self.history.epochs[-1])
 
     def _build(self) -> Optimizer:
         self._name = next(scout.candidate for scout in self.history.scouts if scout.winner)

@@ -18,6 +18,7 @@ from benchmarks.objectives import objective_for
 from benchmarks.places import Places
 from benchmarks.plugins import is_plugin, load_plugin
 from benchmarks.streams import seed_global_generators, stream_seed
+from benchmarks.training.compiling import Forward, compile_model
 from benchmarks.training.dense import use_onednn
 from benchmarks.training.records import Epoch
 from benchmarks.trial import Trial
@@ -56,6 +57,7 @@ class Learner:
         )
         self._weights: list[torch.nn.Parameter] = []
         self.steps_per_epoch = len(self._batches(epoch=1))
+        self._compiled = compile_model(self.model, hardware) if task.compile else self.model
         self.durations: list[float] = []
         """The training seconds of each epoch, those of discarded scouts included."""
 
@@ -66,7 +68,7 @@ class Learner:
         self.durations.append(self._hardware.now() - began)
         sizes = torch.tensor([len(batch) for batch in labels], dtype=torch.float64)
         train_loss = float(torch.stack(losses).cpu().double() @ sizes / sizes.sum())
-        # Under a GradScaler an infinite gradient is routine: it skips the step and lowers the scale.
+        # Under a GradScaler an infinite gradient is routine: it skips the step and rescales.
         healthy = math.isfinite(train_loss) and (
             self._scaler.is_enabled() or bool(torch.stack(norms).isfinite().all())
         )
@@ -125,14 +127,16 @@ class Learner:
         """Leaves clipped gradients on the weights. Gives predictions, loss and gradient norm."""
         for weight in self._weights:
             weight.grad = None
-        predicted = self._predict(batch)
-        loss = self.objective.loss(predicted, batch.labels)
         graph = self._trial.mode.second_order or needs_graph(optimizer)
+        # A compiled model has no second derivatives.
+        predicted = self._predict(batch, self.model if graph else self._compiled)
+        loss = self.objective.loss(predicted, batch.labels)
         if self._scaler.is_enabled() and (
             graph or self._trial.mode.closure or needs_closure(optimizer)
         ):
             raise InputError(
-                "closures and second-order gradients cannot train in fp16. Give the task `precision: fp32`"
+                "closures and second-order gradients cannot train in fp16. "
+                "Give the task `precision: fp32`"
             )
         self._scaler.scale(loss).backward(create_graph=graph)
         self._scaler.unscale_(optimizer)
@@ -143,13 +147,13 @@ class Learner:
             clip_grads_with_norm_(self._weights, self._trial.task.clip_norm, norm, foreach=True)
         return predicted.detach(), loss.detach(), norm
 
-    def _predict(self, batch: Batch) -> torch.Tensor:
+    def _predict(self, batch: Batch, model: Forward) -> torch.Tensor:
         inputs = batch.inputs if self._channels_last else batch.inputs.contiguous()
         half = _HALF.get(self._trial.task.precision)
         if half is None:
-            return self.objective.predict(self.model(inputs), batch)
+            return self.objective.predict(model(inputs), batch)
         with torch.autocast(self._hardware.device.type, half):
-            output = self.model(inputs)
+            output = model(inputs)
         return self.objective.predict(output, batch)
 
     def _set_rates(self, optimizer: Optimizer, step: int) -> None:
@@ -182,7 +186,9 @@ class Learner:
     def predict(self, split: str) -> tuple[torch.Tensor, torch.Tensor]:
         """The predictions and labels of a whole split."""
         self.model.eval()
-        pairs = [(self._predict(batch), batch.labels) for batch in self.feed.scoring(split)]
+        pairs = [
+            (self._predict(batch, self.model), batch.labels) for batch in self.feed.scoring(split)
+        ]
         predictions, labels = map(torch.cat, zip(*pairs, strict=True))
         return predictions, labels
 
@@ -191,9 +197,19 @@ class Learner:
         """Raise now what the model, the loss or the score would raise in every trial."""
         self.model.eval()
         batch = next(self.feed.training([self._batches(epoch=1)[0][:32]], seed=0))
-        predictions = self._predict(batch)
+        predictions = self._predict(batch, self.model)
         self.objective.loss(predictions, batch.labels)
         self.objective.score(predictions, batch.labels)
+
+    def warm_up(self) -> None:
+        """Compile and choose kernels for each batch size now, off the clock. Changes no weight."""
+        weights, batches = self.copy_weights(), self._batches(epoch=1)
+        self.model.train()
+        # CUDA graphs are recorded on a later call than the first.
+        for batch in self.feed.training([batches[0]] * 3 + [batches[-1]] * 3, seed=0):
+            self.objective.loss(self._predict(batch, self._compiled), batch.labels).backward()
+            self.model.zero_grad()
+        self.model.load_state_dict(weights)
 
     def copy_weights(self) -> dict[str, torch.Tensor]:
         return {name: tensor.clone() for name, tensor in self.model.state_dict().items()}

@@ -24,7 +24,9 @@ def build_member(mode: Mode, member: Member, model: nn.Module) -> Optimizer:
 def build_roulette(
     trial: Trial, model: nn.Module, steps_per_epoch: int, places: Places
 ) -> Roulette:
-    settings = dict(trial.mode.roulette_settings(places)) | {"direction": trial.task.better}
+    settings: dict[str, Any] = dict(trial.mode.roulette_settings(places)) | {
+        "direction": trial.task.better
+    }
     return Roulette(
         _parameters(trial.mode, model),
         steps_per_epoch=steps_per_epoch,

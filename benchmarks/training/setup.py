@@ -14,7 +14,10 @@ def start(trial: Trial, places: Places, hardware: Hardware) -> Course:
     hardware.configure()
     if trial.task.dataset.prepare(places) != trial.data:
         raise InputError(
-            f"the data of task {trial.task.name!r} on this worker is not the data that the run began "
-            "with. Give every node the same files, and leave them unchanged during a run."
+            f"the data of task {trial.task.name!r} on this worker is not the data that the run "
+            "began with. Give every node the same files, and leave them unchanged during a run."
         )
-    return _COURSES[trial.mode.kind](trial, Learner(trial, places, hardware), places)
+    learner = Learner(trial, places, hardware)
+    if trial.task.compile or hardware.gpus:
+        learner.warm_up()
+    return _COURSES[trial.mode.kind](trial, learner, places)

@@ -27,8 +27,8 @@ def fit(resources: Resources, shapes: list[Shape]) -> Hardware:
     if not any(cpus >= resources.cpus and gpus >= hardware.gpus for cpus, gpus in offers):
         listed = "; ".join(f"{cpus:g} CPUs and {gpus:g} GPUs" for cpus, gpus in sorted(offers))
         raise InputError(
-            f"a trial asks for {resources.cpus:g} CPUs and {hardware.gpus:g} GPUs, and no node that "
-            f"this cluster has or can start offers that (they have {listed}). "
+            f"a trial asks for {resources.cpus:g} CPUs and {hardware.gpus:g} GPUs, and no node "
+            f"that this cluster has or can start offers that (they have {listed}). "
             "Change `resources` in the suite."
         )
     return hardware

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 import os
 import signal
 from collections.abc import Callable
@@ -65,7 +66,7 @@ class OnRay:
         import ray
 
         try:
-            ray.init(log_to_driver=False, logging_level="CRITICAL")
+            ray.init(log_to_driver=False, logging_level=logging.CRITICAL)
         except (ConnectionError, ray.exceptions.AuthenticationError) as error:
             raise InputError(f"cannot join the cluster that RAY_ADDRESS names: {error}") from None
         self._stack.callback(ray.shutdown)

@@ -1,6 +1,7 @@
 """A Ray cluster for this run alone, which listens on loopback and contacts nobody."""
 
 import contextlib
+import logging
 import os
 import secrets
 import site
@@ -36,7 +37,7 @@ def private_cluster() -> Iterator[None]:
                     address="local",
                     include_dashboard=False,
                     log_to_driver=False,
-                    logging_level="CRITICAL",
+                    logging_level=logging.CRITICAL,
                     object_store_memory=_OBJECT_STORE_BYTES,
                     _temp_dir=folder,
                 )

@@ -15,9 +15,8 @@ def prepare(names: list[str], data_dir: str | None) -> None:
     """Every name is checked before any work starts."""
     for folder, tasks in [_tasks(name) for name in names]:
         for task in tasks:
-            show(
-                f"{task.name}: ready, fingerprint {task.dataset.prepare(places_for(folder, data_dir))}"
-            )
+            fingerprint = task.dataset.prepare(places_for(folder, data_dir))
+            show(f"{task.name}: ready, fingerprint {fingerprint}")
 
 
 def _tasks(name: str) -> tuple[Path, tuple[Task, ...]]:

@@ -1,6 +1,7 @@
 """`roulette list`."""
 
 import textwrap
+from collections.abc import Iterable
 from operator import itemgetter
 
 from analysis.errors import StudyError
@@ -42,7 +43,7 @@ def list_all(store_uri: str) -> None:
     )
     from benchmarks.mode import member_modes
 
-    names = {
+    names: dict[str, Iterable[str]] = {
         "suites": builtin.suites(),
         "tasks": builtin.definitions("tasks"),
         "modes": builtin.definitions("modes") | member_modes(),

@@ -1,4 +1,4 @@
-"""A study's MLflow runs: a parent, and a child for each trial. Streaming and back-filling are one."""
+"""A study's MLflow runs: a parent, and a child for each trial. Streaming is back-filling."""
 
 import contextlib
 import itertools

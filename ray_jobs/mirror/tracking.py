@@ -35,7 +35,7 @@ class Tracking:
 
 
 def quiet_environment() -> dict[str, str]:
-    """For any process that imports MLflow: no telemetry, and no waiting minutes on a dead server."""
+    """For any process that imports MLflow: no telemetry, and no long wait on a dead server."""
     return {
         "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
         "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",

@@ -1,5 +1,6 @@
 """Which code trained a trial."""
 
+import contextlib
 import functools
 import hashlib
 import json
@@ -27,14 +28,15 @@ _LIBRARIES = (
 
 @functools.cache
 def versions() -> str:
-    """JSON. Our own entry is a digest of the source that trains, which a version number can hide."""
+    """JSON. Ours is a digest of the source that trains, whose changes a version can hide."""
     digest = hashlib.sha256()
     for package in (roulette_core, benchmarks):
         for path in sorted(Path(package.__path__[0]).rglob("*.py")):
             digest.update(path.read_bytes())
     found = {"python": platform.python_version(), "roulette-bench": digest.hexdigest()[:12]}
     for library in _LIBRARIES:
-        found |= {library: package.version for package in metadata.distributions(name=library)}
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            found[library] = metadata.version(library)
     return json.dumps(found, sort_keys=True)
 
 

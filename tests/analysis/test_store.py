@@ -23,7 +23,9 @@ def test_other_readers_get_names_seeds_and_nan_as_written(folder):
     (row,) = pyarrow.dataset.dataset(path).to_table().to_pylist()
     assert (TrialKey.of(row), math.isnan(row["val_loss"]), row["lr"]) == (KEY, True, None)
     assert pd.read_parquet(path)["task"].tolist() == ["007"]
-    assert duckdb.execute("select seed from read_parquet(?)", [f"{path}/*.parquet"]).fetchall() == [(KEY.seed,)]
+    assert duckdb.execute("select seed from read_parquet(?)", [f"{path}/*.parquet"]).fetchall() == [
+        (KEY.seed,)
+    ]
 
 
 def test_any_names_get_files_of_their_own_inside_the_folder(folder, tmp_path):
@@ -40,7 +42,9 @@ def test_a_study_name_that_is_no_folder_name_is_refused(tmp_path, name):
         Store(tmp_path).folder(name)
 
 
-@pytest.mark.parametrize("damage", [lambda b: b[:-20], lambda b: b"", lambda b: b.replace(b"payload", b"paylaod", 1)])
+@pytest.mark.parametrize(
+    "damage", [lambda b: b[:-20], lambda b: b"", lambda b: b.replace(b"payload", b"paylaod", 1)]
+)
 def test_a_damaged_file_is_named_and_never_read(folder, tmp_path, damage):
     folder.write("metrics", KEY, [{"metric": "payload"}])
     (path,) = tmp_path.rglob("*.parquet")
@@ -60,7 +64,10 @@ def test_a_later_format_is_refused(folder):
     [
         ("s3://KEY:se/cr@et@bucket/results", "s3://bucket/results"),
         ("see postgresql://me:hunter2@db/mlflow now", "see postgresql://db/mlflow now"),
-        ("https://host/x?access_token=hunter2&region=a", "https://host/x?access_token=...&region=a"),
+        (
+            "https://host/x?access_token=hunter2&region=a",
+            "https://host/x?access_token=...&region=a",
+        ),
         ("/home/me@work/results", "/home/me@work/results"),
     ],
 )

@@ -31,16 +31,28 @@ CODE = """
     [
         ("optimizer: 'gone.py:f'", r"modes\[0\]: cannot import gone.py: there is no file"),
         ("optimizer: 'nowhere.at.all:f'", "No module named 'nowhere'"),
-        ("optimizer: 'broken.py:f'", r"cannot import broken.py: ZeroDivisionError.*broken.py, line 2"),
+        (
+            "optimizer: 'broken.py:f'",
+            r"cannot import broken.py: ZeroDivisionError.*broken.py, line 2",
+        ),
         ("optimizer: 'garbled.py:f'", r"cannot import garbled.py: SyntaxError.*line 1"),
         ("optimizer: 'mine.py:optimiser'", "Did you mean 'optimizer'"),
         ("optimizer: 'mine.py:NUMBER'", "not a class or function"),
-        ("optimizer: 'mine.py:optimizer', args: {rate: 1}", "mine.py:optimizer.*unexpected keyword argument 'rate'"),
+        (
+            "optimizer: 'mine.py:optimizer', args: {rate: 1}",
+            "mine.py:optimizer.*unexpected keyword argument 'rate'",
+        ),
         ("optimizer: 'mine.py:optimizer', args: {lr: 2}", "mine.py:optimizer.*lr is too high"),
-        ("optimizer: 'mine.py:of_model', decay_biases_and_norms: false", "groups its weights itself"),
+        (
+            "optimizer: 'mine.py:of_model', decay_biases_and_norms: false",
+            "groups its weights itself",
+        ),
         ("optimizer: adamw, args: {lr: -1}", "Invalid learning rate"),
         ("optimizer: adamw, args: {weight_decy: 1}", "weight_decy"),
-        ("model: 'mine.py:wide'", r"tasks\[0\]: scoring a batch with model mine.py:wide.*cannot be multiplied"),
+        (
+            "model: 'mine.py:wide'",
+            r"tasks\[0\]: scoring a batch with model mine.py:wide.*cannot be multiplied",
+        ),
     ],
 )
 def test_a_faulty_plug_in_is_named_before_any_trial(write, suite_places, entry, message):
@@ -58,7 +70,9 @@ def test_a_faulty_plug_in_is_named_before_any_trial(write, suite_places, entry, 
         try_out()
 
 
-def test_identity_follows_the_source_and_its_neighbours_but_not_the_path(write, tmp_path, monkeypatch):
+def test_identity_follows_the_source_and_its_neighbours_but_not_the_path(
+    write, tmp_path, monkeypatch
+):
     def identity(folder, rate, newline="\n"):
         monkeypatch.setattr(sys, "path", [path for path in sys.path if str(tmp_path) not in path])
         sys.modules.pop("rates", None)

@@ -13,21 +13,35 @@ schedulers = torch.optim.lr_scheduler
     [
         ({"name": "cosine"}, lambda sgd: schedulers.CosineAnnealingLR(sgd, 40)),
         ({"name": "linear"}, lambda sgd: schedulers.LinearLR(sgd, 1, 0, 40)),
-        ({"name": "step", "at": [2, 7], "factor": 0.5}, lambda sgd: schedulers.MultiStepLR(sgd, [8, 28], 0.5)),
+        (
+            {"name": "step", "at": [2, 7], "factor": 0.5},
+            lambda sgd: schedulers.MultiStepLR(sgd, [8, 28], 0.5),
+        ),
     ],
 )
 def test_schedules_match_torchs(schedule, torchs):
     sgd = torch.optim.SGD([torch.zeros(1)], lr=1)
     scheduler = torchs(sgd)
     for step in range(40):
-        assert Schedule(**schedule).multiplier(step, 4, 10) == pytest.approx(sgd.param_groups[0]["lr"])
+        assert Schedule(**schedule).multiplier(step, 4, 10) == pytest.approx(
+            sgd.param_groups[0]["lr"]
+        )
         sgd.step()
         scheduler.step()
 
 
 def test_decay_starts_after_the_warm_up():
     schedule = Schedule(name="linear", warmup_epochs=1)
-    assert [schedule.multiplier(step, 4, 2) for step in range(8)] == [0.25, 0.5, 0.75, 1, 1, 0.75, 0.5, 0.25]
+    assert [schedule.multiplier(step, 4, 2) for step in range(8)] == [
+        0.25,
+        0.5,
+        0.75,
+        1,
+        1,
+        0.75,
+        0.5,
+        0.25,
+    ]
 
 
 def test_search_points_cover_each_range_evenly():

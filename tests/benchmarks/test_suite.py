@@ -30,7 +30,12 @@ def test_use_amends_a_built_in_and_keeps_the_rest(write):
     """
     suite = load_suite(write(text)).suite
     short, other = suite.tasks
-    assert (short.epochs, short.batch_size, short.model.name, short.model.args["widths"]) == (25, 256, "mlp", [8])
+    assert (short.epochs, short.batch_size, short.model.name, short.model.args["widths"]) == (
+        25,
+        256,
+        "mlp",
+        [8],
+    )
     assert (short.validation.size, short.validation.seed) == (5000, "trial")
     assert other.model.args == {"depth": 20, "width": 16}
     assert (other.margin.size, other.margin.relative) == (0.005, True)
@@ -41,7 +46,13 @@ def test_use_amends_a_built_in_and_keeps_the_rest(write):
 
 @pytest.mark.parametrize(
     ("name", "trials"),
-    [("quickstart", 30), ("optiroulette", 200), ("optiroulette-mini", 30), ("ror", 640), ("nightly", 60)],
+    [
+        ("quickstart", 30),
+        ("optiroulette", 200),
+        ("optiroulette-mini", 30),
+        ("ror", 640),
+        ("nightly", 60),
+    ],
 )
 def test_built_in_suites_have_their_stated_size(name, trials):
     suite = load_suite(name).suite
@@ -49,7 +60,10 @@ def test_built_in_suites_have_their_stated_size(name, trials):
 
 
 def test_every_built_in_task_and_mode_fits_every_other(write):
-    tasks, modes = list(builtin.definitions("tasks")), [*builtin.definitions("modes"), *member_modes()]
+    tasks, modes = (
+        list(builtin.definitions("tasks")),
+        [*builtin.definitions("modes"), *member_modes()],
+    )
     suite = load_suite(write(f"tasks: {tasks}\nmodes: {modes}\ntuning: {{trials: 1}}")).suite
     assert all(suite.search_points(mode) for mode in suite.modes)
 
@@ -58,15 +72,33 @@ def test_every_built_in_task_and_mode_fits_every_other(write):
     ("change", "message"),
     [
         ("seds: 3", "suite.yaml:3: seds: unknown key 'seds'. Did you mean 'seeds'?"),
-        ("modes: [adamw, sgd, {name: x, optimizer: adamww}]", "modes[2].optimizer: unknown optimizer 'adamww'. Did you mean 'adamw'?"),
+        (
+            "modes: [adamw, sgd, {name: x, optimizer: adamww}]",
+            "modes[2].optimizer: unknown optimizer 'adamww'. Did you mean 'adamw'?",
+        ),
         ("modes: [roulete]", "modes[0]: unknown mode 'roulete'. Did you mean 'roulette'?"),
         ("tasks: [minst]", "tasks[0]: unknown task 'minst'. Did you mean 'mnist'?"),
-        ("tasks: [{use: digits, epoch: 3}]", "tasks[0].epoch: unknown key 'epoch'. Did you mean 'epochs'?"),
-        ("tasks: [{use: digits, epochs: 0}]", "tasks[0].epochs: should be greater than or equal to 1, not 0"),
-        ("tasks: [{use: digits, epochs: true}]", "tasks[0].epochs: should be a valid integer, not True"),
+        (
+            "tasks: [{use: digits, epoch: 3}]",
+            "tasks[0].epoch: unknown key 'epoch'. Did you mean 'epochs'?",
+        ),
+        (
+            "tasks: [{use: digits, epochs: 0}]",
+            "tasks[0].epochs: should be greater than or equal to 1, not 0",
+        ),
+        (
+            "tasks: [{use: digits, epochs: true}]",
+            "tasks[0].epochs: should be a valid integer, not True",
+        ),
         ("tasks: [{use: digits, precision: fp23}]", "Did you mean 'fp32'?"),
-        ("tasks: [{use: digits, dataset: mnst}]", "tasks[0].dataset: unknown data set 'mnst'. Did you mean 'mnist'?"),
-        ("tasks: [{use: digits, dataset: {sise: 4}}]", "tasks[0].dataset.sise: unknown key 'sise'. Did you mean 'size'?"),
+        (
+            "tasks: [{use: digits, dataset: mnst}]",
+            "tasks[0].dataset: unknown data set 'mnst'. Did you mean 'mnist'?",
+        ),
+        (
+            "tasks: [{use: digits, dataset: {sise: 4}}]",
+            "tasks[0].dataset.sise: unknown key 'sise'. Did you mean 'size'?",
+        ),
         ("tasks: [{use: digits, targets: [95]}]", "write 0.95 for 95%"),
         ("tasks: [{use: digits, score: 'a.py:f'}]", "needs `direction`"),
         ("tasks: [{name: x, dataset: digits, epochs: 2}]", "tasks[0]: `model` is missing"),
@@ -75,12 +107,27 @@ def test_every_built_in_task_and_mode_fits_every_other(write):
         ("modes: [adamw, adamw]", "modes[1]: 'adamw' is listed twice"),
         ("modes: [{use: adamw, schedule: cosin}]", "Did you mean 'cosine'?"),
         ("modes: [{use: adamw, schedule: step}]", "`step` needs `at`"),
-        ("modes: [{use: roulette, args: {warmup_epoch: 2}}]", "args.warmup_epoch: unknown key 'warmup_epoch'. Did you mean 'warmup_epochs'?"),
-        ("modes: [{use: roulette, args: {switch_probability: 2}}]", "args.switch_probability: Input should be less than or equal to 1"),
-        ("modes: [{use: roulette, args: {pool: [lionn]}}]", "args.pool[0]: unknown optimizer 'lionn'. Did you mean 'lion'?"),
-        ("modes: [{use: roulette, args: {warmup_epochs: 50}}]", "takes 50 epochs in mode 'roulette', and task 'digits' has only 50"),
+        (
+            "modes: [{use: roulette, args: {warmup_epoch: 2}}]",
+            "args.warmup_epoch: unknown key 'warmup_epoch'. Did you mean 'warmup_epochs'?",
+        ),
+        (
+            "modes: [{use: roulette, args: {switch_probability: 2}}]",
+            "args.switch_probability: Input should be less than or equal to 1",
+        ),
+        (
+            "modes: [{use: roulette, args: {pool: [lionn]}}]",
+            "args.pool[0]: unknown optimizer 'lionn'. Did you mean 'lion'?",
+        ),
+        (
+            "modes: [{use: roulette, args: {warmup_epochs: 50}}]",
+            "takes 50 epochs in mode 'roulette', and task 'digits' has only 50",
+        ),
         ("modes: [{use: adamw, search: {lr: {uniform: [2, 1]}}}]", "the lower bound comes first"),
-        ("modes: [{use: adamw, per_task: {digit: {lr: 1}}}]", "unknown task 'digit'. Did you mean 'digits'?"),
+        (
+            "modes: [{use: adamw, per_task: {digit: {lr: 1}}}]",
+            "unknown task 'digit'. Did you mean 'digits'?",
+        ),
         ("baseline: adam", "baseline: unknown mode 'adam'. Did you mean 'adamw'?"),
         ("seeds: 0", "seeds: give a count from 1 to 10,000"),
         ("seeds: [1, 1]", "seeds[1]: 1 is listed twice"),
@@ -89,7 +136,11 @@ def test_every_built_in_task_and_mode_fits_every_other(write):
     ],
 )
 def test_a_fault_is_refused_once_with_its_place_and_the_way_out(write, change, message):
-    lines = {"tasks": "tasks: [digits]", "modes": "modes: [adamw]", change.partition(":")[0]: change}
+    lines = {
+        "tasks": "tasks: [digits]",
+        "modes": "modes: [adamw]",
+        change.partition(":")[0]: change,
+    }
     with pytest.raises(InputError) as refusal:
         load_suite(write("\n".join(lines.values())))
     assert message in str(refusal.value)
@@ -119,7 +170,11 @@ def test_a_suite_reads_the_same_however_it_was_saved(write, tmp_path, content):
         (PLAIN.encode("latin-1"), "not valid YAML in UTF-8"),
         (b"#" * (2**20 + 1), "over 1 MiB"),
         (b"tasks: " + b"[" * 5000, "not valid YAML"),
-        (b"a: &a [1, 1]\n" + b"".join(b"%c: &%c [*%c, *%c]\n" % (c + 1, c + 1, c, c) for c in range(97, 122)), "expands to over"),
+        (
+            b"a: &a [1, 1]\n"
+            + b"".join(b"%c: &%c [*%c, *%c]\n" % (c + 1, c + 1, c, c) for c in range(97, 122)),
+            "expands to over",
+        ),
     ],
     ids=["empty", "tabs", "repeated key", "latin-1", "huge", "deep", "aliases"],
 )
@@ -135,6 +190,8 @@ def test_a_mistyped_suite_name_gets_the_nearest():
 
 
 def test_the_examples_in_the_docs_are_valid_suites():
-    examples = [path for path in Path("docs/examples").rglob("*.yaml") if "kuberay" not in path.name]
+    examples = [
+        path for path in Path("docs/examples").rglob("*.yaml") if "kuberay" not in path.name
+    ]
     assert len(examples) >= 3
     assert all(load_suite(str(path)).suite.modes for path in examples)

@@ -1,6 +1,7 @@
 import copy
 import io
 import math
+import shutil
 
 import pytest
 import torch
@@ -9,6 +10,10 @@ from torch import nn
 from benchmarks.training import conclude
 from benchmarks.training.dense import use_onednn
 
+DEVICES = [
+    0,
+    pytest.param(1, marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")),
+]
 ROULETTE = "{use: roulette, args: {warmup_epochs: 1}}"
 DROPOUT_TASK = "{use: digits, epochs: 6, model: 'model.py:build', augment: {crop: 1}}"
 DROPOUT_MODEL = """
@@ -33,7 +38,10 @@ SPOILER = """
 
 
 def numbers(course):
-    epochs = [(e.epoch, e.optimizer, e.lr, e.train_loss, e.val_loss, e.epoch_equivalents) for e in course.history.epochs]
+    epochs = [
+        (e.epoch, e.optimizer, e.lr, e.train_loss, e.val_loss, e.epoch_equivalents)
+        for e in course.history.epochs
+    ]
     return epochs, course.history.events, course.history.scouts, conclude(course).metrics
 
 
@@ -41,7 +49,9 @@ def test_the_loop_is_the_plain_pytorch_one(begin):
     course = begin("sgd-cosine", "{use: digits, epochs: 2, clip_norm: 0.5}")
     learner = course.learner
     model = copy.deepcopy(learner.model)
-    sgd = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9, nesterov=True, weight_decay=5e-4)
+    sgd = torch.optim.SGD(
+        model.parameters(), lr=0.1, momentum=0.9, nesterov=True, weight_decay=5e-4
+    )
     cosine = torch.optim.lr_scheduler.CosineAnnealingLR(sgd, 2 * learner.steps_per_epoch)
     for epoch in (1, 2):
         total = 0
@@ -54,7 +64,9 @@ def test_the_loop_is_the_plain_pytorch_one(begin):
             cosine.step()
             total += loss.item() * len(batch.labels)
         course.advance()
-        assert course.history.epochs[-1].train_loss == pytest.approx(total / learner.feed.train_size)
+        assert course.history.epochs[-1].train_loss == pytest.approx(
+            total / learner.feed.train_size
+        )
     torch.testing.assert_close(learner.model.state_dict(), model.state_dict())
 
 
@@ -73,7 +85,9 @@ def test_modes_that_share_a_seed_see_the_same_weights_batches_and_masks(write, t
     )
     plain = train("{name: a, optimizer: sgd, args: {lr: 0.1, fused: false}}", DROPOUT_TASK)
     gambler = train("{name: b, optimizer: 'gambler.py:Gambler', args: {lr: 0.1}}", DROPOUT_TASK)
-    other_seed = train("{name: b, optimizer: 'gambler.py:Gambler', args: {lr: 0.1}}", DROPOUT_TASK, seed=2)
+    other_seed = train(
+        "{name: b, optimizer: 'gambler.py:Gambler', args: {lr: 0.1}}", DROPOUT_TASK, seed=2
+    )
     assert conclude(plain).metrics == conclude(gambler).metrics != conclude(other_seed).metrics
 
 
@@ -83,7 +97,9 @@ def test_a_pool_of_one_is_the_fixed_mode(train, member):
     assert numbers(train(pool))[::3] == numbers(train(member))[::3]
 
 
-@pytest.mark.parametrize("mode", [ROULETTE, "adamw-cosine", "ror-schedule-free", "ror-sp", "one-shot"])
+@pytest.mark.parametrize(
+    "mode", [ROULETTE, "adamw-cosine", "ror-schedule-free", "ror-sp", "one-shot"]
+)
 def test_resuming_at_every_checkpoint_changes_nothing(write, begin, train, mode):
     write(DROPOUT_MODEL, "model.py")
     course = begin(mode, DROPOUT_TASK)
@@ -99,10 +115,16 @@ def test_resuming_at_every_checkpoint_changes_nothing(write, begin, train, mode)
 
 def test_a_diverged_trial_ends_and_is_scored_at_its_best_weights(write, train):
     write(SPOILER, "spoiler.py")
-    course = train("{name: x, optimizer: 'spoiler.py:Spoiler', args: {lr: 0.1}}", "{use: digits, epochs: 9}")
+    course = train(
+        "{name: x, optimizer: 'spoiler.py:Spoiler', args: {lr: 0.1}}", "{use: digits, epochs: 9}"
+    )
     outcome = conclude(course)
     scores = {(row.split, row.metric): row.value for row in outcome.metrics}
-    assert (outcome.summary.status, outcome.summary.epochs, outcome.summary.best_epoch) == ("diverged", 3, 2)
+    assert (outcome.summary.status, outcome.summary.epochs, outcome.summary.best_epoch) == (
+        "diverged",
+        3,
+        2,
+    )
     assert scores["val", "accuracy"] == course.history.epochs[1].val_score
     assert scores["test", "accuracy"] > 0.5
     assert math.isnan(course.history.epochs[2].val_score)
@@ -110,12 +132,20 @@ def test_a_diverged_trial_ends_and_is_scored_at_its_best_weights(write, train):
 
 def test_a_non_finite_gradient_is_divergence_even_where_the_weights_survive_it(write, train):
     write("def loss(logits, labels):\n    return (logits - logits).sqrt().mean()", "loss.py")
-    outcome = conclude(train("lion", "{use: digits, epochs: 3, clip_norm: null, loss: 'loss.py:loss'}"))
-    assert (outcome.summary.status, outcome.summary.epochs, outcome.summary.best_epoch) == ("diverged", 1, 0)
+    outcome = conclude(
+        train("lion", "{use: digits, epochs: 3, clip_norm: null, loss: 'loss.py:loss'}")
+    )
+    assert (outcome.summary.status, outcome.summary.epochs, outcome.summary.best_epoch) == (
+        "diverged",
+        1,
+        0,
+    )
 
 
 def test_early_stopping_waits_for_patience_epochs_after_the_best(train):
-    summary = conclude(train("sgd", "{use: digits, early_stopping: {patience: 2, min_delta: 0.01}}")).summary
+    summary = conclude(
+        train("sgd", "{use: digits, early_stopping: {patience: 2, min_delta: 0.01}}")
+    ).summary
     assert summary.epochs == summary.best_epoch + 2 < 50
 
 
@@ -185,7 +215,9 @@ def test_optimizers_with_closures_graphs_or_modes_learn(write, train, mode):
 
 def test_a_lower_score_can_be_the_better_one(write, train):
     write("def errors(logits, labels):\n    return (logits.argmax(1) != labels).sum()", "score.py")
-    course = train(ROULETTE, "{use: digits, epochs: 4, score: 'score.py:errors', direction: min, margin: 1}")
+    course = train(
+        ROULETTE, "{use: digits, epochs: 4, score: 'score.py:errors', direction: min, margin: 1}"
+    )
     assert course.best.score == min(epoch.val_score for epoch in course.history.epochs)
     assert ("test", "errors") in {(row.split, row.metric) for row in conclude(course).metrics}
 
@@ -196,10 +228,12 @@ def test_a_last_batch_of_one_joins_the_one_before(begin):
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
-@pytest.mark.parametrize("gpus", [0, pytest.param(1, marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))])
+@pytest.mark.parametrize("gpus", DEVICES)
 def test_half_precision_learns_as_full_precision_does(train, precision, gpus):
     half, full = train(ROULETTE, precision=precision, gpus=gpus), train(ROULETTE)
-    assert half.history.epochs[-1].val_loss == pytest.approx(full.history.epochs[-1].val_loss, rel=0.05)
+    assert half.history.epochs[-1].val_loss == pytest.approx(
+        full.history.epochs[-1].val_loss, rel=0.05
+    )
     assert half.history.epochs[-1].val_loss != full.history.epochs[-1].val_loss
 
 
@@ -214,3 +248,11 @@ def test_onednn_layers_give_torchs_first_and_second_derivatives():
     expected = derivatives()
     use_onednn(model)
     torch.testing.assert_close(derivatives(), expected, rtol=1e-4, atol=1e-8)
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler")
+@pytest.mark.parametrize("gpus", DEVICES)
+def test_a_compiled_model_trains_as_the_plain_one_does(train, gpus):
+    task = "{{use: digits, epochs: 2, batch_size: 115, model: {{name: convnet, widths: [4]}}, compile: {}}}"
+    compiled, plain = (train("sgd", task.format(flag), gpus=gpus) for flag in ("true", "false"))
+    torch.testing.assert_close(compiled.best.weights, plain.best.weights, rtol=1e-2, atol=1e-3)

@@ -1,0 +1,114 @@
+"""Whole studies, from the command's start to its end, with the store, the report and MLflow."""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+import psutil
+from timing import HEADING, row, seconds
+
+ROULETTE = [sys.executable, "-m", "ray_jobs"]
+EPOCHS = 30
+
+
+def call(command: list[str], folder: str) -> float:
+    return seconds(lambda: subprocess.run(command, cwd=folder, check=True, capture_output=True))
+
+
+def write_suite(folder: str, seeds: int, task: str, modes: str = "[roulette, adamw]") -> list[str]:
+    Path(folder, "suite.yaml").write_text(f"seeds: {seeds}\ntasks: [{task}]\nmodes: {modes}")
+    return [*ROULETTE, "run", "suite.yaml"]
+
+
+def short_trials(folder: str) -> None:
+    ours = write_suite(folder, 30, f"{{use: digits, epochs: {EPOCHS}}}")
+    stock = [
+        sys.executable,
+        str(Path(__file__).with_name("stock_study.py").absolute()),
+        folder,
+        "30",
+        str(EPOCHS),
+    ]
+    # The stock run takes minutes, so ours runs before and after the one.
+    before, theirs, after = (
+        call(command, folder) for command in (ours, stock, [*ours, "--store", "again"])
+    )
+    print(HEADING, row("60 short trials", [(before, theirs), (after, theirs)]), sep="\n")
+
+
+def busy_share(folder: str) -> None:
+    task = "{use: digits, model: {widths: [1024, 1024]}, epochs: 100}"
+    whole = call(write_suite(folder, 6, task), folder)
+    trials = pd.read_parquet(f"{folder}/results/suite/trials")
+    workers = min(psutil.cpu_count() or 1, len(trials))
+    span = (trials["finished_at"].max() - trials["started_at"].min()).total_seconds()
+    training = trials["train_seconds"].sum()
+    print(f"{len(trials)} trials of {trials['wall_seconds'].mean():.1f} s. Share of workers' time:")
+    print(
+        f"in trials, first start to last end: {trials['wall_seconds'].sum() / span / workers:.0%}"
+    )
+    print(f"in training steps, likewise: {training / span / workers:.0%}")
+    print(f"in trials, whole command: {trials['wall_seconds'].sum() / whole / workers:.0%}")
+
+
+def many_trials(folder: str) -> None:
+    command = write_suite(folder, 1000, "{use: digits, epochs: 1}", "[sgd, adamw]")
+    driver, memory = (
+        psutil.Popen(
+            command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        ),
+        {},
+    )
+    began = time.perf_counter()
+    for line in driver.stderr:
+        if line.startswith("[") and (done := int(line[1:].partition("/")[0])) % 500 in (0, 1):
+            memory[done] = (time.perf_counter(), driver.memory_info().rss / 2**20)
+    assert driver.wait() == 0
+    for first in range(1, 2000, 500):
+        (start, _), (end, megabytes) = memory[first], memory[first + 499]
+        print(
+            f"trials {first}-{first + 499}: {(end - start) / 499 * 1e3:.0f} ms each, "
+            f"driver at {megabytes:.0f} MiB"
+        )
+    print(f"the whole command: {time.perf_counter() - began:.0f} s")
+
+
+def commands(folder: str) -> None:
+    print(f"run quickstart: {call([*ROULETTE, 'run', 'quickstart'], folder):.1f} s")
+    lines = [
+        "--help",
+        "list",
+        "status quickstart",
+        "report quickstart",
+        "history quickstart",
+        "data digits",
+    ]
+    for line in [*lines, "run quickstart --dry-run", "run quickstart", "sync quickstart"]:
+        times = [call([*ROULETTE, *line.split()], folder) for _ in range(3)]
+        print(f"{line}: {statistics.median(times):.2f} s")
+
+
+PARTS: dict[str, Callable[[str], None]] = {
+    "commands": commands,
+    "short": short_trials,
+    "busy": busy_share,
+    "many": many_trials,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="|".join(PARTS), default=list(PARTS))
+    for part in parser.parse_args().parts:
+        with tempfile.TemporaryDirectory() as folder:
+            PARTS[part](folder)
+
+
+if __name__ == "__main__":
+    main()
