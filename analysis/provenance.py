@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from analysis.output.words import listing
 from analysis.study import SCORED
 
 HARDWARE = ("device", "precision", "threads", "gpu_share")
@@ -40,3 +41,9 @@ def values_by_name(trials: pd.DataFrame) -> dict[str, list[str]]:
     for origin in origins(trials):
         values[origin.name].append(origin.value)
     return {name: sorted(found) for name, found in values.items()}
+
+
+def whereabouts(trials: pd.DataFrame) -> str:
+    """The modes and tasks of `trials`, with how many each has."""
+    sizes = trials.groupby(["task", "mode"]).size()
+    return listing(f"{mode} on {task} ({n})" for (task, mode), n in sizes.items())

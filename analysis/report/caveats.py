@@ -7,7 +7,7 @@ from textwrap import shorten
 import pandas as pd
 
 from analysis.output.words import count, listing
-from analysis.provenance import values_by_name
+from analysis.provenance import values_by_name, whereabouts
 from analysis.report.tuning import Tuning
 from analysis.store import Manifest
 from analysis.study import Study
@@ -35,12 +35,12 @@ def _outcomes(study: Study) -> Iterator[str]:
     if len(failed := trials[trials["status"] == "failed"]):
         error = (failed["error"].fillna("").iloc[0].strip() or "none recorded").splitlines()[-1]
         yield (
-            f"{count(len(failed), 'trial')} failed and gave no result: {_places(failed)}. "
+            f"{count(len(failed), 'trial')} failed and gave no result: {whereabouts(failed)}. "
             f"First error: {shorten(error, _LONGEST_ERROR)}"
         )
     if len(diverged := trials[trials["status"] == "diverged"]):
         yield (
-            f"{count(len(diverged), 'trial')} diverged: {_places(diverged)}. "
+            f"{count(len(diverged), 'trial')} diverged: {whereabouts(diverged)}. "
             "Each counts, with the score of its best weights before that."
         )
 
@@ -57,7 +57,7 @@ def _design(study: Study, judged_by: Manifest) -> Iterator[str]:
     if len(study.unlisted):
         yield (
             f"Left out, as the suite no longer lists them: {count(len(study.unlisted), 'trial')} "
-            f"in the store, of {_places(study.unlisted)}."
+            f"in the store, of {whereabouts(study.unlisted)}."
         )
     if judged_by.baseline != manifest.baseline:
         yield (
@@ -98,8 +98,3 @@ def _tuning(manifest: Manifest, tuning: Sequence[Tuning]) -> Iterator[str]:
             f"A winner lies at the edge of its range: {listing(edges)}. "
             "A wider range may find better settings."
         )
-
-
-def _places(trials: pd.DataFrame) -> str:
-    sizes = trials.groupby(["task", "mode"]).size()
-    return listing(f"{mode} on {task} ({n})" for (task, mode), n in sizes.items())

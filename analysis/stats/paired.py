@@ -1,6 +1,6 @@
 """Tests and intervals on paired differences."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -38,6 +38,14 @@ class Estimate:
     def p_above(self, limit: ArrayLike) -> Floats:
         """One-sided: small when the mean exceeds `limit`."""
         return stdtr(self.n - 1, -_ratio(self.mean - np.asarray(limit), self.standard_error))
+
+    def rounded_to(self, step: ArrayLike) -> "Estimate":
+        """With no less spread than two roundings to `step` give, unless the mean is zero.
+
+        Whole epochs often differ alike on a few seeds by luck, which would make t infinite.
+        """
+        least = np.where(self.mean == 0, 0, np.asarray(step) / np.sqrt(6))
+        return replace(self, sd=np.maximum(self.sd, least))
 
     def interval(self, level: float = 1 - ALPHA) -> tuple[Floats, Floats]:
         half = stdtrit(self.n - 1, (1 + level) / 2) * self.standard_error

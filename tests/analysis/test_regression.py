@@ -1,0 +1,239 @@
+import json
+import shutil
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from analysis import load_study
+from analysis.errors import StudyError
+from analysis.regression import check, history
+from analysis.stats.gate import rule
+from analysis.store import Gate
+
+SCORES = np.array([0.80, 0.82, 0.81, 0.79, 0.83])
+NOISE = np.array([0.001, -0.001, 0.002, -0.002, 0])
+HITS = np.array([4, 5, 6, 5, 5])
+TASK = {"gate_target": 0.5, "epochs": 20, "data": "abc", "settings": {"model": "net@0a1b"}}
+
+
+@pytest.fixture
+def run(draft):
+    """Stores a study of two modes. The options change only the mode `mine`."""
+
+    def stored(scores=SCORES, hits=HITS, task=None, study=None, **options):
+        def curves(epochs):
+            return [[0.1] * min(hit - 1, 20) + [0.9] * (21 - hit) for hit in epochs]
+
+        made = draft(["base", "mine"], len(scores), [TASK | (task or {})], **(study or {}))
+        made.mode("base", SCORES[: len(scores)], curves(HITS))
+        return made.mode("mine", scores, curves(hits), **options)
+
+    return stored
+
+
+def outcomes(found):
+    return {row.measure: row.outcome for row in found.findings if row.mode == "mine"}
+
+
+@pytest.mark.parametrize("checks", [1, 6, 60])
+@pytest.mark.parametrize("loss", [0, 1])
+def test_false_alarms_stay_within_5_percent_even_at_the_margin(checks, loss):
+    losses = np.random.default_rng(0).normal(loss, 1, (10_000, checks, 10))
+    alarms = (rule(losses, 1).word == "regression").any(axis=1).mean()
+    assert alarms < (0.055 if loss else 0.001)
+
+
+@pytest.mark.parametrize("checks", [1, 60])
+def test_a_loss_of_the_margin_plus_two_deviations_is_caught_nine_times_in_ten(checks):
+    losses = np.random.default_rng(1).normal(0, 1, (10_000, checks, 10))
+    losses[:, 0] += 1 + 2
+    assert (rule(losses, 1).word[:, 0] == "regression").mean() >= 0.9
+
+
+def test_a_loss_at_the_margin_passes_one_time_in_twenty():
+    losses = np.random.default_rng(2).normal(1, 1, (20_000, 1, 10))
+    assert (rule(losses, 1).word == "pass").mean() == pytest.approx(0.05, abs=0.005)
+
+
+def test_whole_epochs_that_differ_alike_by_luck_raise_no_false_alarm():
+    new, old = np.random.default_rng(3).normal(2.5, 0.4, (2, 10_000, 6, 2)).round()
+    ruling = rule(new - old, 0.2 * old.mean(axis=-1), steps=1)
+    assert (ruling.word == "regression").any(axis=1).mean() < 0.05
+
+
+def test_identical_scores_pass(run):
+    found = check(run().open(), run().open())
+    assert (found.outcome, found.exit_code, len(found.findings)) == ("pass", 0, 6)
+
+
+def test_an_improvement_passes(run):
+    better = run(SCORES + 0.1 + NOISE, HITS - 3, pace=0.3)
+    assert check(better.open(), run().open()).outcome == "pass"
+
+
+@pytest.mark.parametrize(
+    ("fault", "task", "measure", "phrase"),
+    [
+        (
+            {"scores": SCORES - 0.05 + NOISE},
+            {},
+            "score",
+            "accuracy of mine on task is worse by 0.05",
+        ),
+        ({"scores": SCORES + 0.05 + NOISE}, {"direction": "min"}, "score", "worse by 0.05"),
+        ({"hits": [99] * 5}, {}, "epochs", "epochs to 0.5 of mine on task is worse by 300%"),
+        ({"pace": 2}, {}, "seconds", "seconds per epoch of mine on task is worse by 100%"),
+    ],
+)
+def test_a_planted_fault_is_named_in_every_form(run, printed, fault, task, measure, phrase):
+    found = check(run(task=task, **fault).open(), run(task=task).open())
+    assert (found.outcome, found.exit_code) == ("regression", 1)
+    failing = [(row.mode, row.measure) for row in found.findings if row.outcome != "pass"]
+    assert failing == [("mine", measure)]
+    for text in (found.to_json(), found.to_markdown(), printed(found)):
+        assert phrase in text
+    assert max(map(len, printed(found).splitlines())) <= 100
+
+
+def test_the_bound_and_the_corrected_p_value_agree_with_scipy(run):
+    row = check(run(SCORES - 0.02 - NOISE).open(), run().open()).findings[3]
+    bound = stats.ttest_1samp(0.02 + NOISE, 0, alternative="less").confidence_interval().high
+    beyond = stats.ttest_1samp(0.02 + NOISE, 0.01, alternative="greater").pvalue
+    assert (row.bound, row.p_holm) == pytest.approx((bound, 6 * beyond))
+
+
+def test_the_new_suites_margins_apply_and_their_change_is_shown(run):
+    found = check(run(pace=2, study={"gate": Gate(seconds_margin=1.5)}).open(), run().open())
+    assert found.outcome == "pass"
+    assert [str(change) for change in found.changes] == ["gate: seconds_margin from 0.5 to 1.5"]
+
+
+def test_a_slow_machine_is_not_a_slow_mode(run):
+    assert check(run(pace=2, calibration_seconds=0.02).open(), run().open()).outcome == "pass"
+
+
+@pytest.mark.parametrize("hardware", [{"device": "another"}, {"threads": 8}, {"gpu_share": 0.5}])
+def test_seconds_are_compared_only_on_like_hardware(run, hardware):
+    found = check(run(pace=5, **hardware).open(), run().open())
+    assert (found.outcome, outcomes(found)["seconds"]) == ("pass", "skipped")
+    assert "the hardware differs: mine on task" in found.to_markdown()
+
+
+@pytest.mark.parametrize(
+    ("task", "outcome"),
+    [
+        ({"gate_target": None}, "skipped"),
+        ({"gate_target": 0.99}, "skipped"),
+        ({"gate_target": None, "targets": [0.5]}, "pass"),
+    ],
+)
+def test_epochs_are_not_said_to_pass_when_nothing_was_measured(run, task, outcome):
+    assert outcomes(check(run(task=task).open(), run(task=task).open()))["epochs"] == outcome
+
+
+@pytest.mark.parametrize(
+    ("new", "phrase"),
+    [
+        ({"scores": SCORES + 30 * NOISE}, "More seeds"),
+        ({"scores": SCORES[:3]}, "lacks 2 seeds"),
+        ({"scores": [None] * 5, "status": "failed"}, "5 trials failed: mine on task (5)"),
+        ({"scores": [*SCORES[:4], np.nan]}, "1 trial gave no finite score"),
+        ({"status": "diverged"}, "5 trials newly diverged"),
+        ({"task": {"data": "xyz"}}, "data from"),
+        ({"task": {"epochs": 30}}, "epochs from 20 to 30"),
+        ({"task": {"settings": {"model": "other@0a1b"}}}, "is not the same"),
+        ({"task": {"name": "renamed"}}, "lacks tasks of the reference: task"),
+    ],
+)
+def test_what_cannot_be_decided_says_why(run, printed, new, phrase):
+    found = check(run(**new).open(), run().open())
+    assert (found.outcome, found.exit_code) == ("cannot decide", 3)
+    assert phrase in " ".join(json.loads(found.to_json())["reasons"])
+    assert "cannot decide" in printed(found)
+
+
+def test_one_seed_or_no_trial_cannot_pass(run, draft):
+    assert check(run(SCORES[:1]).open(), run(SCORES[:1]).open()).outcome == "cannot decide"
+    assert check(draft().open(), draft().open()).outcome == "cannot decide"
+
+
+def test_one_missing_trial_on_either_side_rules_out_a_pass(run):
+    whole, holed = run(), run()
+    holed.folder.discard(holed.manifest.trials()[:1])
+    assert check(holed.open(), whole.open()).outcome == "cannot decide"
+    assert check(whole.open(), holed.open()).outcome == "cannot decide"
+
+
+def test_divergence_that_the_reference_had_too_can_pass(run):
+    assert check(run(status="diverged").open(), run(status="diverged").open()).outcome == "pass"
+
+
+def test_a_study_never_passes_against_itself_or_its_own_results(run, tmp_path):
+    first, second = run(), run()
+    assert check(first.open(), first.open()).outcome == "cannot decide"
+    shutil.copytree(tmp_path / "study-0/trials", tmp_path / "study-1/trials", dirs_exist_ok=True)
+    found = check(second.open(), load_study("study-0", tmp_path))
+    assert found.outcome == "cannot decide"
+    assert "reuses the results of 10 trials" in found.obstacles[0]
+
+
+def test_code_may_change_and_the_check_says_what_did(run):
+    old = run(mode_settings={"optimizer": "Mine@11aa", "args": {"lr": 0.1}})
+    new = run(
+        task={"settings": {"model": "net@ffff"}},
+        mode_settings={"optimizer": "Mine@22bb", "args": {"lr": 0.2}},
+        commit="def",
+        versions='{"torch": "3.0"}',
+    )
+    found = check(new.open(), old.open())
+    assert found.outcome == "pass"
+    assert {change.what for change in found.changes} == {
+        *("commit", "torch", "task task: model (plug-in source)"),
+        *("mode mine: optimizer (plug-in source)", "mode mine: args.lr"),
+    }
+
+
+def marks(found, measure):
+    return [row.change for row in found.points if (row.mode, row.measure) == ("mine", measure)]
+
+
+def test_history_marks_a_change_once_where_it_happened(run, tmp_path, printed):
+    run(study={"name": "z first"})
+    run(SCORES + NOISE, pace=1.2)
+    run(SCORES - 0.05 + NOISE, pace=3)
+    run(SCORES - 0.05, pace=9, device="another", task={"gate_target": 0.6})
+    run(study={"suite": "another suite"})
+    run(task={"data": "xyz"})
+    found = history(tmp_path, "suite")
+    assert [entry.study for entry in found.studies] == [
+        "z first",
+        *(f"study-{i}" for i in (1, 2, 3, 5)),
+    ]
+    assert marks(found, "score") == [None, None, "worse", None, "unlike"]
+    assert marks(found, "epochs") == [None, None, None, "unlike", "unlike"]
+    assert marks(found, "seconds") == [None, None, "worse", "unlike", "unlike"]
+    assert "worse 0.7600" in printed(found)
+    assert json.loads(found.to_json())["points"][0]["mean"] == pytest.approx(0.81)
+    assert "task: accuracy" in ElementTree.fromstring(found.to_svg()).itertext()
+
+
+def test_history_catches_drift_too_slow_for_one_step(run, tmp_path):
+    for step in range(4):
+        run(SCORES - 0.0025 * step + NOISE * (step % 2))
+    found = history(tmp_path, "suite")
+    assert marks(found, "score") == [None, None, "worse", None]
+    assert marks(history(tmp_path, "suite", last=2), "score") == [None, None]
+
+
+def test_history_names_the_suites_there_are_and_survives_a_damaged_study(run, draft, tmp_path):
+    draft(name="empty")
+    run().folder.files.write("study.json", b"{")
+    found = history(tmp_path, "suite")
+    assert "study-1/study.json is damaged" in found.left_out[0]
+    assert found.to_svg().startswith("<?xml")
+    with pytest.raises(
+        StudyError, match=r"no study of the suite 'nightly'\. It has studies of suite"
+    ):
+        history(tmp_path, "nightly")
