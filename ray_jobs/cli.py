@@ -201,6 +201,7 @@ def main() -> None:
 
     # Like Ctrl-C, which stops the workers, closes MLflow's runs and gives up the study's claim.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except (InputError, StudyError) as error:

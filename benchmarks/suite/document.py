@@ -38,7 +38,7 @@ class Document:
         try:
             parsed = yaml.load(source)
         except (YAMLError, ValueError) as error:
-            raise InputError(_syntax_message(name, error)) from None
+            raise InputError(_syntax_message(name, source, error)) from None
         document.content = document._plain(parsed, ())
         return document
 
@@ -76,9 +76,12 @@ class Document:
         return self._plain(parent[key], place)
 
 
-def _syntax_message(name: str, error: Exception) -> str:
+def _syntax_message(name: str, source: bytes, error: Exception) -> str:
     mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
     if mark is not None and problem:
-        tab = ". YAML is indented with spaces, not tabs" if "'\\t'" in problem else ""
-        return f"{name}:{mark.line + 1}: not valid YAML: {problem.splitlines()[0]}{tab}"
+        line = b"".join(source.splitlines()[mark.line : mark.line + 1]).decode(errors="replace")
+        # The line's repr shows what an editor hides, such as a no-break space.
+        cause = f"{problem.splitlines()[0]}, in {line[:100]!r}"
+        tab = ". YAML is indented with spaces, not tabs" if line.startswith("\t") else ""
+        return f"{name}:{mark.line + 1}: not valid YAML: {cause}{tab}"
     return f"{name}: not valid YAML in UTF-8: {' '.join(str(error).split())}"

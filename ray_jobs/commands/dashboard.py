@@ -1,7 +1,9 @@
 """`roulette sync` and `roulette ui`."""
 
+import contextlib
 import os
 import socket
+import sqlite3
 import sys
 from pathlib import Path
 
@@ -50,7 +52,11 @@ def serve(store_uri: str, port: int) -> None:
         raise StudyError(
             f"cannot listen on port {port}: {error.strerror}. Give another --port."
         ) from None
-    show(f"MLflow is starting at http://{_LOOPBACK}:{port}. Ctrl-C stops it.")
+    show(f"MLflow is starting at http://{_LOOPBACK}:{port}. Ctrl-C stops it. The latest studies:")
+    for number, name in _latest_experiments(Path(store.files.root, DATABASE)):
+        # Without the parameter, a first visit opens the pages for language-model traces.
+        page = f"experiments/{number}/runs?workflowType=machine_learning"
+        show(f"  {name}  http://{_LOOPBACK}:{port}/#/{page}")
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--backend-store-uri", tracking.uri]
     command += ["--host", _LOOPBACK, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
     command += [
@@ -65,3 +71,14 @@ def serve(store_uri: str, port: int) -> None:
         command,
         quiet_environment() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
     )
+
+
+def _latest_experiments(database: Path) -> list[tuple[int, str]]:
+    """Read directly, since importing MLflow for this would double the wait."""
+    query = (
+        "select experiment_id, name from experiments where experiment_id > 0 "
+        "and lifecycle_stage = 'active' order by experiment_id desc limit 10"
+    )
+    with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(database)) as link:
+        return link.execute(query).fetchall()
+    return []

@@ -19,6 +19,7 @@ from ray_jobs.mirror.tracking import Tracking
 from ray_jobs.mirror.trial import TRIAL_TAG, Rows, TrialRun
 
 _STUDY_TAG = "roulette.study"
+_FOR_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
 
 
 class StudyMirror:
@@ -147,10 +148,7 @@ def _experiment(client: MlflowClient, study: str, artifacts: str | None) -> str:
     for name in itertools.chain([study], (f"{study} ({n})" for n in itertools.count(2))):
         found = client.get_experiment_by_name(name)
         if found is None:
-            # The tag opens the dashboard on training runs and not on traces.
-            return client.create_experiment(
-                name, artifacts, {"mlflow.experimentKind": "custom_model_development"}
-            )
+            return client.create_experiment(name, artifacts, _FOR_TRAINING)
         if found.lifecycle_stage == "active":
             return found.experiment_id
     raise AssertionError("the names never run out")

@@ -9,6 +9,7 @@ from mlflow import MlflowClient
 from mlflow.entities import RunTag
 from pyarrow.fs import FileType
 
+from analysis.output.table import markdown_text
 from analysis.store import Files, StudyFolder
 from ray_jobs.mirror.names import key
 
@@ -24,8 +25,7 @@ def publish_summary(client: MlflowClient, run: str, study: StudyFolder) -> Itera
     if check := json.loads(report.read("check.json") or "null"):
         tags["check"] = check["outcome"]
         sentences.insert(0, f"Regression check: {check['outcome']}. See report/check.md.")
-    # The description is Markdown, in which an indented block stays text.
-    note = "\n".join(f"    {sentence}" for sentence in sentences)
+    note = "\n".join(f"- {markdown_text(sentence)}" for sentence in sentences)
     tags["mlflow.note.content"] = note[:_MOST_TAG_CHARACTERS]
     client.log_batch(run, tags=[RunTag(*pair) for pair in tags.items()])
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,0 +1,8 @@
+# AdamW's rate is a hundred times too small. Without the `tuning` line, it loses clearly.
+seeds: 6
+baseline: sgd-cosine
+tuning: {trials: 8}
+tasks: [{use: fashion-mnist, epochs: 5}]
+modes:
+  - sgd-cosine
+  - {use: adamw-cosine, args: {lr: 1e-5}}
