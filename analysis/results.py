@@ -16,6 +16,7 @@ from analysis.study import SCORED, Study
 
 Clock = Literal["epochs", "epoch_equivalents", "train_seconds"]
 CLOCKS: tuple[Clock, ...] = get_args(Clock)
+UNITS = {"epochs": "epochs", "epoch_equivalents": "epoch-equivalents", "train_seconds": "seconds"}
 _CURVES = ("train_loss", "train_score", "val_loss", "val_score", *CLOCKS[1:])
 _TOTALS = (*CLOCKS, "wall_seconds", "calibration_seconds")
 

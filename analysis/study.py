@@ -30,7 +30,8 @@ class Study:
 
     @property
     def name(self) -> str:
-        return self.manifest.name
+        """The folder's name, by which the store knows the study even after a copy or a move."""
+        return self.folder.files.root.rpartition("/")[2]
 
     @cached_property
     def trials(self) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -16,8 +17,8 @@ from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 from analysis.output.table import one_line
 
 INK, MUTED = "#1a1a1a", "#8a8a8a"
-# Okabe and Ito's colours, each with a dash pattern of its own.
 BLUE, VERMILION = "#0072b2", "#d55e00"
+# Okabe and Ito's colours, each with a dash pattern of its own.
 LINES: tuple[dict[str, Any], ...] = (
     {"color": BLUE, "linestyle": "-"},
     {"color": VERMILION, "linestyle": (0, (4, 1.5))},
@@ -31,8 +32,8 @@ FILLS = (
     *("#aa4499", "#dddddd", "#000000", "#777777"),
 )
 
-_WIDTH, _RIGHT, _TOP, _BOTTOM, _GAP, _LEGEND = 10.0, 0.25, 0.32, 0.55, 0.7, 0.3
-_CHARACTER = 0.08
+_WIDTH, _RIGHT, _TOP, _BOTTOM, _GAP, _LEGEND = 10.0, 0.25, 0.32, 0.55, 0.7, 0.24
+_CHARACTER, _KEY = 0.08, 0.62
 _LONGEST_NAME = 28
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
@@ -78,14 +79,15 @@ class Chart:
         columns: int,
         height: float = 2.3,
         names: Sequence[str] = (),
-        legend_lines: int = 0,
+        legends: Sequence[Sequence[str]] = (),
     ) -> None:
-        """`names` will stand left of the first column, and a legend may stand above each row."""
+        """Leaves room for `names` left of the first column, and `legends` above any row."""
         longest = max((len(short(name)) for name in names), default=0)
         self._left = max(_GAP, 0.25 + _CHARACTER * longest)
         self._width = (_WIDTH - self._left - _RIGHT + _GAP) / columns - _GAP
         self._height = height
-        self._pitch = legend_lines * _LEGEND + _TOP + height + _BOTTOM
+        lines = max((math.ceil(len(one) / self._abreast(one)) for one in legends), default=0)
+        self._pitch = lines * _LEGEND + _TOP + height + _BOTTOM
         self._figure = Figure((_WIDTH, rows * self._pitch))
 
     def panel(self, row: int, column: int, title: str, x_label: str = "") -> Axes:
@@ -105,15 +107,20 @@ class Chart:
 
     def legend(self, row: int, keys: Sequence[tuple[Artist, str]]) -> None:
         handles, names = [key for key, _ in keys], [short(name) for _, name in keys]
-        fitting = int((_WIDTH - self._left) / (0.6 + _CHARACTER * max(map(len, names))))
         top = 1 - row * self._pitch / self._figure.get_figheight()
-        place = {"loc": "upper left", "bbox_to_anchor": (self._left / _WIDTH - 0.012, top)}
-        self._figure.legend(handles, names, ncols=fitting, **place)
+        corner, columns = (self._left / _WIDTH - 0.012, top), self._abreast(names)
+        self._figure.legend(handles, names, ncols=columns, loc="upper left", bbox_to_anchor=corner)
 
     def to_svg(self) -> str:
         text = io.StringIO()
         FigureCanvasSVG(self._figure).print_svg(text, metadata={"Date": None, "Creator": None})
         return text.getvalue()
+
+    def _abreast(self, names: Sequence[str]) -> int:
+        """How many of a legend's `names` go on one line."""
+        widths = [_KEY + _CHARACTER * len(short(name)) for name in names]
+        room = _WIDTH - self._left
+        return len(names) if sum(widths) <= room else int(room / max(widths))
 
 
 def short(name: str, most: int = _LONGEST_NAME) -> str:

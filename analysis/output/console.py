@@ -18,21 +18,25 @@ _STYLES = {
     "regression": "bold red",
     "incomplete": "bold yellow",
     "cannot decide": "bold yellow",
+    "no pass": "bold yellow",
     "caveat": "yellow",
 }
 
 
 def show_table(table: Table) -> RenderableType:
     shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for index, column in enumerate(table.columns):
-        widest = max((len(row[index]) for row in table.rows), default=0)
-        longest_word = max(map(len, column.heading.split()), default=0)
+    headings = [column.heading for column in table.columns]
+    widths = [max(map(len, cells)) for cells in zip(headings, *table.rows, strict=True)]
+    if sum(widths) + 2 * len(widths) > WIDTH:
+        words = [max(heading.split(), key=len) for heading in headings]
+        widths = [max(map(len, cells)) for cells in zip(words, *table.rows, strict=True)]
+    for column, width in zip(table.columns, widths, strict=True):
         shown.add_column(
             Text(one_line(column.heading)),
             justify="right" if column.numeric else "left",
             overflow="fold",
             # Numbers keep their line; where room is short, names give way.
-            width=max(widest, longest_word) if column.numeric else None,
+            width=width if column.numeric else None,
         )
     for row in table.rows:
         shown.add_row(*(Text(one_line(cell)) for cell in row))

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from analysis.output.words import count, decimals_for, finite, number, p_value, percent
+from analysis.output.words import amount, count, decimals_for, finite, number, p_value, percent
 from analysis.regression.measures import Measure, Pairing
 from analysis.stats.gate import rule
 
@@ -38,9 +37,7 @@ class Finding:
     def show_level(self, value: float | None) -> str:
         if self.measure == "score":
             return number(value, decimals_for([self.reference], [(self.margin or 0) / 10]))
-        return number(
-            value, 1 if self.measure == "epochs" else decimals_for([], [(value or 0) / 10])
-        )
+        return amount(value)
 
     def show_loss(self, value: float | None) -> str:
         return self.show_level(value) if self.measure == "score" else percent(value)
@@ -65,12 +62,12 @@ class Finding:
 def findings(pairs: Sequence[Pairing]) -> tuple[Finding, ...]:
     """One finding for each pairing. Those that are not skipped form one Holm family."""
     tested = [pair for pair in pairs if not pair.skipped]
-    rulings: Any = iter(())
-    if tested:
-        ruling = rule(
-            *zip(*((pair.losses, pair.margin, pair.step) for pair in tested), strict=True)
-        )
-        rulings = zip(ruling.word.tolist(), ruling.bound, ruling.p_holm, strict=True)
+    ruling = rule(
+        np.array([pair.losses for pair in tested], ndmin=2),
+        [pair.margin for pair in tested],
+        [pair.step for pair in tested],
+    )
+    rulings = zip(ruling.word.tolist(), ruling.bound, ruling.p_holm, strict=True)
     return tuple(
         _finding(pair, *(("skipped", np.nan, np.nan) if pair.skipped else next(rulings)))
         for pair in pairs

@@ -27,7 +27,7 @@ def draw(studies: Sequence[str], points: Sequence[Point]) -> str:
     rows = [(task, group) for task in dict.fromkeys(key[0] for key in series) for group in groups]
     marks = [(Line2D([], [], marker=m, color="white", **_MARK), w) for w, m in _MARKERS.items()]
     with chart_style():
-        chart = Chart(max(len(rows), 1), 3, legend_lines=2)
+        chart = Chart(max(len(rows), 1), 3, legends=[[*group, *_MARKERS] for group in groups])
         for row, (task, group) in enumerate(rows):
             chart.legend(row, [*((Line2D([], [], **s), m) for m, s in group.items()), *marks])
             for column, measure in enumerate(get_args(Measure)):

@@ -101,15 +101,15 @@ def pairings(new: Measured, reference: Measured, name: str) -> Iterator[Pairing]
             "seconds": _second_losses(now, before, gate),
         }
         for measure, metric in metric_names(results.task).items():
-            values = now[measure].to_numpy(), before[measure].to_numpy()
-            yield Pairing(name, mode, measure, metric, *values, *checks[measure])
+            ours, theirs = now[measure].to_numpy(), before[measure].to_numpy()
+            yield Pairing(name, mode, measure, metric, ours, theirs, *checks[measure])
 
 
 def _by_mode(side: Measured, name: str, target: float | None) -> Iterator[tuple[str, pd.DataFrame]]:
     """Each mode's measurements, a row for each seed."""
     results = side.tasks[name]
     columns = {
-        **measurements(results, target),
+        **{str(measure): values for measure, values in measurements(results, target).items()},
         "calibration": results.totals["calibration_seconds"],
         "arrival": results.arrival(np.nan if target is None else target),
     }

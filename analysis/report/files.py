@@ -1,6 +1,5 @@
 """The report's files, under `report/` in the study's folder."""
 
-import re
 from collections import defaultdict
 from dataclasses import is_dataclass
 
@@ -11,6 +10,7 @@ from analysis.report.page import Exhibits, render_page
 from analysis.report.sections import sections
 from analysis.report.tables import study_tables, task_tables
 from analysis.store import StudyFolder
+from analysis.store.study import safe_stem
 
 
 def write_report(report: Report, folder: StudyFolder) -> None:
@@ -33,7 +33,7 @@ def report_files(report: Report) -> dict[str, str]:
     overall = Exhibits(study_tables(report), study_figures(report))
     tasks = [(one, Exhibits(task_tables(one), task_figures(one))) for one in sections(report)]
     prefixes = {"": overall} | {
-        f"{number}-{_slug(section.task.name)}-": exhibits
+        f"{number}-{safe_stem(section.task.name).partition('_')[0]}-": exhibits
         for number, (section, exhibits) in enumerate(tasks, 1)
     }
     contents = {"report.json": report.to_json()}
@@ -51,7 +51,3 @@ def report_files(report: Report) -> dict[str, str]:
         if isinstance(records, tuple) and records and is_dataclass(records[0]):
             contents[f"tables/{name}.csv"] = to_csv(records)
     return contents | {"index.html": render_page(report, overall, tasks)}
-
-
-def _slug(name: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].strip("-") or "task"

@@ -35,18 +35,18 @@ class TaskSeries:
     """[mode, seed]: the test score less the baseline's."""
     diverged: Mask
     reached: Mapping[float, Floats]
-    """By target, [mode, epoch from 0]: the share of trials that have met it by then."""
+    """By target, [mode, epoch-equivalents from 0]: the share of trials that have met it by then."""
     schedules: Mapping[str, NDArray[np.object_]]
     """By mode that chooses its optimizer, [seed, epoch - 1]: the one that trained, or ""."""
 
 
 def task_series(manifest: Manifest, results: TaskResults, roc: pd.DataFrame) -> TaskSeries:
     scores = results.primary()
-    trained = np.isfinite(results.curves["epochs"]).any(axis=1)
+    trained = np.isfinite(results.curves["epochs"]).any(axis=1, keepdims=True)
     epochs = np.arange(1.0, trained.shape[-1] + 1)
     return TaskSeries(
         curves={
-            name: _band(epochs, np.where(trained[:, None], _carried(results.curves[name]), np.nan))
+            name: _band(epochs, np.where(trained, _carried(results.curves[name]), np.nan))
             for name in CURVES
         },
         roc=_roc(manifest, roc[roc["split"] == "test"]),
@@ -74,8 +74,9 @@ def _band(x: Floats, values: Floats) -> Band:
 
 
 def _reached(results: TaskResults, target: float) -> Floats:
-    epochs = np.arange(results.task.epochs + 1)[:, None]
-    arrival = results.arrival(target)[:, None]
+    arrival = results.arrival(target, "epoch_equivalents")[:, None]
+    last = arrival.max(where=np.isfinite(arrival), initial=results.task.epochs)
+    epochs = np.arange(np.ceil(last) + 1)[:, None]
     return mean_present(np.where(np.isnan(arrival), np.nan, arrival <= epochs))
 
 

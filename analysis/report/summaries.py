@@ -74,7 +74,9 @@ def scores(results: TaskResults) -> Iterator[Score]:
 def costs(results: TaskResults, baseline: str) -> Iterator[Cost]:
     pace = results.seconds_per_epoch
     ratio = paired_ratio(pace, pace[results.modes.index(baseline)])
-    counts = {name: results.count(name) for name in ("finished", "diverged", "failed", "missing")}
+    finished, diverged, failed, missing = (
+        results.count(status).tolist() for status in ("finished", "diverged", "failed", "missing")
+    )
     numbers = {
         name: mean_present(results.totals[name])
         for name in ("epochs", "epoch_equivalents", "train_seconds", "wall_seconds")
@@ -86,8 +88,15 @@ def costs(results: TaskResults, baseline: str) -> Iterator[Cost]:
     }
     for row, mode in enumerate(results.modes):
         fields = {name: finite(values[row]) for name, values in numbers.items()}
-        ended = (int(values[row]) for values in counts.values())
-        yield Cost(results.task.name, mode, *ended, **fields)
+        yield Cost(
+            results.task.name,
+            mode,
+            finished[row],
+            diverged[row],
+            failed[row],
+            missing[row],
+            **fields,
+        )
 
 
 def rewards(events: pd.DataFrame) -> Iterator[Reward]:

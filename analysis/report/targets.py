@@ -72,7 +72,12 @@ def times_to_target(results: TaskResults) -> Iterator[TimeToTarget]:
         held = np.isfinite(results.hold(target)).sum(axis=1)
         for row, mode in enumerate(results.modes):
             yield TimeToTarget(
-                *(results.task.name, mode, target, int(n[row]), int(reached[row]), int(held[row])),
+                results.task.name,
+                mode,
+                target,
+                int(n[row]),
+                int(reached[row]),
+                int(held[row]),
                 **{name: finite(values[row]) for name, values in means.items()},
             )
 

@@ -1,6 +1,6 @@
 """The report's figures, as SVG."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from analysis.output.chart import Chart, chart_style
@@ -12,7 +12,7 @@ _CAPTIONS = {
     "differences": "Each dot is one seed's test score less the baseline's, and a cross a pair in "
     "which a trial diverged. The bar is the mean with its 95% interval. The margin is shaded.",
     "curves": "Means over seeds with 95% intervals. A trial that stopped keeps its last value. "
-    "The first epochs may lie off the scale.",
+    "Discarded scouts are not counted, and the first epochs may lie off the scale.",
     "targets": "The share of runs whose validation score has met each target.",
     "roc": "The mean one-vs-rest ROC curve on the test set, with 95% intervals.",
     "schedules": "The optimizer that trained each epoch, one row for each seed.",
@@ -52,10 +52,10 @@ def study_figures(report: Report) -> dict[str, Figure]:
     if len(report.manifest.tasks) == 1:
         return {}
     with chart_style():
-        return dict(_saved(iter([("profiles", lines.profiles(report))])))
+        return dict(_saved([("profiles", lines.profiles(report))]))
 
 
-def _saved(charts: Iterator[tuple[str, Chart | None]]) -> Iterator[tuple[str, Figure]]:
+def _saved(charts: Iterable[tuple[str, Chart | None]]) -> Iterator[tuple[str, Figure]]:
     for name, chart in charts:
         if chart is not None:
             yield name, Figure(chart.to_svg(), _CAPTIONS[name])

@@ -14,6 +14,7 @@ from analysis.report.build import Report
 from analysis.report.sections import Section
 from analysis.report.series import Band
 from analysis.report.tuning import SearchPoint
+from analysis.results import UNITS
 from analysis.stats import Floats
 
 _BASELINE = {"color": INK, "linestyle": "-", "linewidth": 1.1}
@@ -37,7 +38,7 @@ def curves(section: Section) -> Chart | None:
         def draw(axes: Axes, group: Group) -> None:
             _bands(axes, group, band)
             count_along_x(axes, band.x[-1])
-            axes.set_ylim(_window(band.mean[list(group)]))
+            axes.set_ylim(_window(band.mean))
 
         return draw
 
@@ -51,7 +52,7 @@ def targets(section: Section) -> Chart | None:
     def panel(shares: Floats) -> Callable[[Axes, Group], None]:
         def draw(axes: Axes, group: Group) -> None:
             _steps(axes, group, np.arange(shares.shape[1]), shares)
-            count_along_x(axes, section.task.epochs)
+            count_along_x(axes, shares.shape[1] - 1)
 
         return draw
 
@@ -61,7 +62,7 @@ def targets(section: Section) -> Chart | None:
         for target, shares in section.series.reached.items()
         if np.isfinite(shares).any()
     ]
-    return _by_group(section.report, panels, "epoch")
+    return _by_group(section.report, panels, UNITS[section.clock])
 
 
 def roc(section: Section) -> Chart | None:
@@ -73,8 +74,8 @@ def roc(section: Section) -> Chart | None:
         # Good classifiers differ only at the smallest rates.
         log_x(axes)
         axes.set_xlim(band.x[band.x > 0].min(initial=0.1), 1)
-        lowest = np.nanmin(band.mean[list(group)][:, band.x > 0], initial=0.99)
-        axes.set_ylim(lowest, 1 + (1 - lowest) / 30)
+        lowest = np.nanmin(band.mean[:, band.x > 0], initial=0.99)
+        axes.set_ylim(lowest - (1 - lowest) / 10, 1 + (1 - lowest) / 30)
 
     return _by_group(section.report, [("true positive rate", draw)], "false positive rate")
 
@@ -129,9 +130,10 @@ def _by_group(report: Report, panels: Sequence[Panel], x_label: str) -> Chart | 
         return None
     names = [mode.name for mode in report.manifest.modes]
     groups = _groups(names, report.baseline)
-    rows, columns = _grid(len(panels))
-    legend_lines = 1 if max(map(len, names)) <= 12 else 2
-    chart = Chart(len(groups) * rows, columns, legend_lines=legend_lines, height=2.0)
+    # One group has room for wide panels; several must stay short enough to compare.
+    rows, columns = _grid(len(panels), _MOST_COLUMNS - (len(groups) == 1))
+    legends = [[names[mode] for mode in group] for group in groups]
+    chart = Chart(len(groups) * rows, columns, height=1.9, legends=legends)
     for number, group in enumerate(groups):
         keys = [(Line2D([], [], **style), names[mode]) for mode, style in group.items()]
         chart.legend(number * rows, keys)
@@ -152,8 +154,8 @@ def _groups(names: list[str], baseline: str) -> list[Group]:
     ]
 
 
-def _grid(panels: int) -> tuple[int, int]:
-    rows = math.ceil(panels / _MOST_COLUMNS)
+def _grid(panels: int, most_columns: int = _MOST_COLUMNS) -> tuple[int, int]:
+    rows = math.ceil(panels / most_columns)
     return rows, math.ceil(panels / rows)
 
 
@@ -174,9 +176,9 @@ def _steps(axes: Axes, group: Group, x: np.ndarray, shares: Floats) -> None:
 def _window(lines: Floats) -> tuple[float, float]:
     """Limits for the y axis that neither the first epochs nor one runaway line can squash."""
     known = [line[np.isfinite(line)] for line in lines]
-    settled = [line[len(line) // 10 :] for line in known if line.size] or [np.zeros(1)]
+    settled = [line[len(line) // 5 :] for line in known if line.size] or [np.zeros(1)]
     lows, highs = [line.min() for line in settled], [line.max() for line in settled]
     low = max(min(lows), median_high(lows) - 8 * (max(highs) - median_high(lows)))
     high = min(max(highs), median_low(highs) + 8 * (median_low(highs) - min(lows)))
-    pad = 0.12 * (high - low) or 0.05 * abs(high) or 1
+    pad = 0.2 * (high - low) or 0.05 * abs(high) or 1
     return low - pad, high + pad

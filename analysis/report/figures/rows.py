@@ -29,7 +29,7 @@ def differences(section: Section) -> Chart | None:
     names = [row.mode for row in rows]
     chart = Chart(1, 1, height=_ROW * len(rows) + 0.6, names=names)
     side = "right" if section.task.direction == "max" else "left"
-    title = f"{section.task.name}: test {section.task.metric} less {report.baseline}'s"
+    title = f"{section.task.name}: test {section.task.metric} against {report.baseline}"
     axes = chart.panel(0, 0, title, f"paired difference ({side} is better)")
     heights = np.arange(len(rows))[:, None] + np.linspace(-0.25, 0.25, seeds.shape[1] + 2)[1:-1]
     axes.plot(seeds[~diverged], heights[~diverged], "o", color=BLUE, markersize=4, alpha=0.5)
@@ -99,7 +99,7 @@ def schedules(section: Section) -> Chart | None:
         columns,
         height=min(0.15 * len(seeds) + 0.1, 1.9),
         names=named,
-        legend_lines=1 if len(members) <= 8 else 2,
+        legends=[members[1:]],
     )
     chart.legend(0, [(Patch(color=fills[i]), name) for i, name in enumerate(members) if name])
     for index, (mode, schedule) in enumerate(by_mode.items()):
@@ -108,7 +108,8 @@ def schedules(section: Section) -> Chart | None:
         extent = (0.5, trained.shape[1] + 0.5, len(seeds) - 0.5, -0.5)
         cells = fills[np.searchsorted(members, trained)]
         axes.imshow(cells, extent=extent, aspect="auto", interpolation="none")
-        axes.set_yticks(*((range(len(named)), named) if index % columns == 0 else ([],)))
+        shown = [] if index % columns else named
+        axes.set_yticks(range(len(shown)), shown)
         axes.locator_params("x", integer=True)
         axes.grid(False)
     return chart
