@@ -34,7 +34,7 @@ def draw(studies: Sequence[str], points: Sequence[Point]) -> str:
                 lines = [(own, s) for m, s in group.items() if (own := series[task, m, measure])]
                 if lines:
                     title = f"{task}: {lines[0][0][-1].metric}"
-                    _panel(chart.panel(row, column, title, "study, oldest first"), studies, lines)
+                    _panel(chart.panel(row, column, title, "study #, oldest first"), studies, lines)
         return chart.to_svg()
 
 

@@ -50,6 +50,7 @@ class History:
 
     def __rich__(self) -> RenderableType:
         columns = [
+            Column("#", lambda row: self.studies.index(row) + 1),
             label("study"),
             Column("begun (UTC)", lambda row: row.created_at[:16].replace("T", " ")),
             Column("trials", lambda row: f"{row.trials}/{row.planned}"),

@@ -33,7 +33,7 @@ def _outcomes(study: Study) -> Iterator[str]:
             "provisional. The others are running, waiting or were interrupted."
         )
     if len(failed := trials[trials["status"] == "failed"]):
-        error = (failed["error"].fillna("").iloc[0].strip() or "none recorded").splitlines()[-1]
+        error = (failed["error"].fillna("").iloc[0].strip() or "none recorded").splitlines()[0]
         yield (
             f"{count(len(failed), 'trial')} failed and gave no result: {whereabouts(failed)}. "
             f"First error: {shorten(error, _LONGEST_ERROR)}"

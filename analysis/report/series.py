@@ -34,8 +34,8 @@ class TaskSeries:
     differences: Floats
     """[mode, seed]: the test score less the baseline's."""
     diverged: Mask
-    reached: Mapping[float, Floats]
-    """By target, [mode, epoch-equivalents from 0]: the share of trials that have met it by then."""
+    reached: Mapping[float, tuple[Floats, Floats]]
+    """By target: epoch-equivalents, and [mode, those] the share of trials that met it by then."""
     schedules: Mapping[str, NDArray[np.object_]]
     """By mode that chooses its optimizer, [seed, epoch - 1]: the one that trained, or ""."""
 
@@ -73,11 +73,10 @@ def _band(x: Floats, values: Floats) -> Band:
     return Band(x, over_seeds.mean, *over_seeds.interval())
 
 
-def _reached(results: TaskResults, target: float) -> Floats:
+def _reached(results: TaskResults, target: float) -> tuple[Floats, Floats]:
     arrival = results.arrival(target, "epoch_equivalents")[:, None]
-    last = arrival.max(where=np.isfinite(arrival), initial=results.task.epochs)
-    epochs = np.arange(np.ceil(last) + 1)[:, None]
-    return mean_present(np.where(np.isnan(arrival), np.nan, arrival <= epochs))
+    times = np.unique([0, *arrival[np.isfinite(arrival)], results.task.epochs])
+    return times, mean_present(np.where(np.isnan(arrival), np.nan, arrival <= times[:, None]))
 
 
 def _roc(manifest: Manifest, rows: pd.DataFrame) -> Band | None:

@@ -45,7 +45,7 @@ def test_false_alarms_stay_within_5_percent_even_at_the_margin(checks, loss):
     assert alarms < (0.055 if loss else 0.001)
 
 
-@pytest.mark.parametrize("checks", [1, 60])
+@pytest.mark.parametrize("checks", [1, 6, 60])
 def test_a_loss_of_the_margin_plus_two_deviations_is_caught_nine_times_in_ten(checks):
     losses = np.random.default_rng(1).normal(0, 1, (10_000, checks, 10))
     losses[:, 0] += 1 + 2

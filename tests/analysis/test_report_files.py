@@ -14,6 +14,7 @@ from markdown_it import MarkdownIt
 
 from analysis.output.table import Table, label
 from analysis.report import build_report
+from analysis.report.figures.scale import window
 from analysis.report.files import report_files, write_report
 from analysis.report.terminal import render
 from analysis.store import Candidate, ModeEntry, SearchEntry, SearchRange, TrialKey
@@ -65,6 +66,22 @@ def test_every_figure_is_a_valid_svg_under_a_safe_name_and_old_ones_go(written):
     assert not [path for path in paths if "dropped" in path.name]
     texts = [text for path in paths for text in ElementTree.parse(path).getroot().itertext()]
     assert MODE in texts
+
+
+@pytest.mark.parametrize(
+    ("levels", "higher_is_better", "shown"),
+    [
+        ([0.97, 0.1], True, [True, True]),
+        ([0.97, 0.98, 0.96, 0.1], True, [True, True, True, False]),
+        ([0.9, 0.1, 0.1, 0.1], True, [True] * 4),
+        ([0.3, 1e30], False, [True, False]),
+    ],
+)
+def test_a_charts_scale_keeps_the_best_mode_and_drops_only_stragglers(
+    levels, higher_is_better, shown
+):
+    low, high = window(np.repeat(levels, 5).reshape(-1, 5), higher_is_better)
+    assert [low < level < high for level in levels] == shown
 
 
 def test_the_csv_has_every_split_and_no_formula(written):

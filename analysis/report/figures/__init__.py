@@ -12,7 +12,8 @@ _CAPTIONS = {
     "differences": "Each dot is one seed's test score less the baseline's, and a cross a pair in "
     "which a trial diverged. The bar is the mean with its 95% interval. The margin is shaded.",
     "curves": "Means over seeds with 95% intervals. A trial that stopped keeps its last value. "
-    "Discarded scouts are not counted, and the first epochs may lie off the scale.",
+    "Discarded scouts are not counted, and the first epochs may lie off the scale. "
+    "A mode far behind the rest runs along the rim.",
     "targets": "The share of runs whose validation score has met each target.",
     "roc": "The mean one-vs-rest ROC curve on the test set, with 95% intervals.",
     "schedules": "The optimizer that trained each epoch, one row for each seed.",

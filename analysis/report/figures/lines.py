@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
-from statistics import median_high, median_low
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.patches import Polygon
 
 from analysis.output.chart import BLUE, INK, LINES, VERMILION, Chart, count_along_x, log_x
 from analysis.report.build import Report
+from analysis.report.figures.scale import window
 from analysis.report.sections import Section
 from analysis.report.series import Band
 from analysis.report.tuning import SearchPoint
@@ -34,32 +36,35 @@ def curves(section: Section) -> Chart | None:
         "train_loss": "training loss",
     }
 
-    def panel(band: Band) -> Callable[[Axes, Group], None]:
+    def panel(name: str) -> Callable[[Axes, Group], None]:
+        band = bands[name]
+        low, high = window(band.mean, "score" in name and section.task.direction == "max")
+        within = ((band.mean >= low) & (band.mean <= high)).any(axis=1, keepdims=True)
+        band = replace(band, mean=np.where(within, band.mean, band.mean.clip(low, high)))
+
         def draw(axes: Axes, group: Group) -> None:
             _bands(axes, group, band)
             count_along_x(axes, band.x[-1])
-            axes.set_ylim(_window(band.mean))
+            axes.set_ylim(low, high)
 
         return draw
 
     drawn = [name for name in titles if np.isfinite(bands[name].mean).any()]
-    return _by_group(
-        section.report, [(titles[name], panel(bands[name])) for name in drawn], "epoch"
-    )
+    return _by_group(section.report, [(titles[name], panel(name)) for name in drawn], "epoch")
 
 
 def targets(section: Section) -> Chart | None:
-    def panel(shares: Floats) -> Callable[[Axes, Group], None]:
+    def panel(times: Floats, shares: Floats) -> Callable[[Axes, Group], None]:
         def draw(axes: Axes, group: Group) -> None:
-            _steps(axes, group, np.arange(shares.shape[1]), shares)
-            count_along_x(axes, shares.shape[1] - 1)
+            _steps(axes, group, times, shares)
+            count_along_x(axes, times[-1])
 
         return draw
 
     sign = "≥" if section.task.direction == "max" else "≤"
     panels = [
-        (f"{section.task.metric} {sign} {target:g}", panel(shares))
-        for target, shares in section.series.reached.items()
+        (f"{section.task.metric} {sign} {target:g}", panel(times, shares))
+        for target, (times, shares) in section.series.reached.items()
         if np.isfinite(shares).any()
     ]
     return _by_group(section.report, panels, UNITS[section.clock])
@@ -104,7 +109,7 @@ def search(section: Section) -> Chart | None:
     rows, columns = _grid(len(by_mode))
     chart = Chart(rows, max(columns, 2))
     scores = np.array([point.val_score for point in section.report.search_points], dtype=float)
-    low, high = _window(scores[:, None])
+    low, high = window(scores[:, None], section.task.direction == "max")
     worst = low if section.task.direction == "max" else high
     for index, (mode, points) in enumerate(by_mode.items()):
         axes = chart.panel(*divmod(index, columns), mode, "rate")
@@ -161,24 +166,16 @@ def _grid(panels: int, most_columns: int = _MOST_COLUMNS) -> tuple[int, int]:
 
 def _bands(axes: Axes, group: Group, band: Band) -> None:
     for mode, style in group.items():
-        shade = {"color": style["color"], "alpha": 0.13, "linewidth": 0}
-        axes.fill_between(band.x, band.low[mode], band.high[mode], **shade)
+        known = np.isfinite(band.high[mode] - band.low[mode])
+        lower, upper = (np.c_[band.x, edge[mode]][known] for edge in (band.low, band.high))
+        # A bare polygon costs a fraction of `fill_between`.
+        shade = Polygon(np.r_[lower, upper[::-1]], color=style["color"], alpha=0.13, linewidth=0)
+        axes.add_artist(shade)
         axes.plot(band.x, band.mean[mode], marker="o" if len(band.x) == 1 else "", **style)
 
 
-def _steps(axes: Axes, group: Group, x: np.ndarray, shares: Floats) -> None:
+def _steps(axes: Axes, group: Group, x: Floats, shares: Floats) -> None:
     for mode, style in group.items():
         axes.plot(x, shares[mode], drawstyle="steps-post", **style)
     axes.set_ylim(-0.03, 1.03)
     axes.set_yticks([0, 0.5, 1], ["0%", "50%", "100%"])
-
-
-def _window(lines: Floats) -> tuple[float, float]:
-    """Limits for the y axis that neither the first epochs nor one runaway line can squash."""
-    known = [line[np.isfinite(line)] for line in lines]
-    settled = [line[len(line) // 5 :] for line in known if line.size] or [np.zeros(1)]
-    lows, highs = [line.min() for line in settled], [line.max() for line in settled]
-    low = max(min(lows), median_high(lows) - 8 * (max(highs) - median_high(lows)))
-    high = min(max(highs), median_low(highs) + 8 * (median_low(highs) - min(lows)))
-    pad = 0.2 * (high - low) or 0.05 * abs(high) or 1
-    return low - pad, high + pad
