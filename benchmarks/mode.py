@@ -1,6 +1,7 @@
 """A mode: a way to optimize, as a suite states it."""
 
 import json
+import math
 from collections import UserString
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self
@@ -76,6 +77,8 @@ class Mode(Settings):
             raise refusal(
                 f"{optimizer} names a file alone. Add its class, as in {optimizer}:MyOptimizer"
             )
+        if "." in optimizer:
+            raise refusal(f"an import path needs a colon: {':'.join(optimizer.rsplit('.', 1))}")
         if optimizer.lower() not in known:
             raise refusal(unknown("optimizer", optimizer, known))
         return optimizer.lower()
@@ -86,19 +89,22 @@ class Mode(Settings):
         return {"name": schedule} if isinstance(schedule, str) else schedule
 
     @model_validator(mode="after")
+    def _rates_are_numbers(self) -> Self:
+        for name in self.args.keys() & {"lr", "weight_decay"}:
+            value = self.args[name]
+            is_number = isinstance(value, int | float) and not isinstance(value, bool)
+            # Some optimizers choose their own rate when they are given none.
+            if not (is_number and 0 <= value < math.inf) and (value, self.kind) != (None, "fixed"):  # type: ignore[operator]
+                raise refusal(f"should be a number of at least 0, not {value!r}", "args", name)
+        return self
+
+    @model_validator(mode="after")
     def _arguments_fit_a_mixture(self) -> Self:
         if self.kind == "fixed":
             return self
         scales = _SCALES[self.kind]
         fields = (RouletteSettings if self.kind == "roulette" else ResamplingSettings).model_fields
         refuse_unknown_keys(self.args, {*scales, *fields} - _OF_THE_TASK, "args")
-        for name in self.args.keys() & set(scales):
-            if (
-                isinstance(value := self.args[name], bool)
-                or not isinstance(value, int | float)
-                or value < 0
-            ):
-                raise refusal(f"should be a number of at least 0, not {value!r}", "args", name)
         try:
             self._mixture(_StandIn)
         except ValidationError as error:

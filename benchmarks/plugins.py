@@ -40,7 +40,7 @@ def plugin_identity(reference: str, places: Places) -> str:
     location, _, name = reference.rpartition(":")
     module = _import(location, places)
     definer = inspect.getmodule(load_plugin(reference, places)) or module
-    return f"{name}@{source_digest([module, definer])}"
+    return f"{name}@{source_digest(module, definer)}"
 
 
 @contextlib.contextmanager

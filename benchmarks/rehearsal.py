@@ -25,13 +25,20 @@ def check_plugins(file: SuiteFile, places: Places) -> None:
     for index, task in enumerate(file.suite.tasks):
         with _at(file, "tasks", index):
             for reference in task.plugins():
-                load_plugin(reference, places)
+                plugin = load_plugin(reference, places)
+                if reference in (task.loss, task.score) and isinstance(plugin, type):
+                    raise InputError(
+                        f"{reference} is a class. Name a function of predictions and labels"
+                    )
+            task.identity(places)
     for index, mode in enumerate(file.suite.modes):
         with _at(file, "modes", index):
-            for member in _variant(file, mode, file.suite.tasks[0]).members(places):
-                with blaming(mode.optimizer):
-                    check_arguments(member, torch.nn.Identity())
-                _check_exemption(mode, member)
+            for variant in _variants(file, mode, file.suite.tasks[0]):
+                variant.identity(places)
+                for member in variant.members(places):
+                    with blaming(mode.optimizer):
+                        check_arguments(member, torch.nn.Identity())
+                    _check_exemption(mode, member)
 
 
 def rehearse(file: SuiteFile, places: Places) -> dict[str, str]:
@@ -44,20 +51,25 @@ def rehearse(file: SuiteFile, places: Places) -> dict[str, str]:
             learner = Learner(
                 Trial(plain, file.suite.modes[0], file.suite.seeds[0], ""), places, Hardware()
             )
-            with blaming(f"scoring a batch with model {task.model.name}"):
+            with blaming(f"trying a batch on {_parts(task)}"):
                 learner.try_a_batch()
         for number, mode in enumerate(file.suite.modes):
             with _at(file, "modes", number), blaming(mode.optimizer):
-                variant = _variant(file, mode, task)
-                for member in variant.members(places):
-                    build_member(variant, member, learner.model)
+                for variant in _variants(file, mode, task):
+                    for member in variant.members(places):
+                        build_member(variant, member, learner.model)
     return fingerprints
 
 
-def _variant(file: SuiteFile, mode: Mode, task: Task) -> Mode:
-    """A search's first point stands for the rest."""
-    points = list(file.suite.search_points(mode).values())
-    return mode.on_task(task.name, points[0] if points else None)
+def _variants(file: SuiteFile, mode: Mode, task: Task) -> list[Mode]:
+    return [
+        mode.on_task(task.name, point) for point in file.suite.search_points(mode).values() or [{}]
+    ]
+
+
+def _parts(task: Task) -> str:
+    named = {"model": task.model.name, "loss": task.loss, "score": task.score}
+    return " and ".join(f"{part} {name}" for part, name in named.items() if name)
 
 
 def _check_exemption(mode: Mode, member: Member) -> None:

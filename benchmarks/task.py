@@ -110,13 +110,19 @@ class Task(Settings):
             raise refusal(
                 "a task with its own score needs `direction` (max or min) and `margin`", "score"
             )
+        if self.metric == "loss":
+            raise refusal("`loss` is a stored metric already. Rename the function", "score")
         usual = DEFAULTS[self.dataset.kind]
         if not self.score and self.direction not in (None, usual.direction):
             raise refusal(f"the direction of {usual.metric} is {usual.direction}", "direction")
         if isinstance(self.dataset, TableSource) and self.augment != Augmentation():
             raise refusal("a table cannot be augmented", "augment")
         targets = [*self.targets, self.gate_target or 0]
-        if self.metric == "accuracy" and not all(0 <= target <= 1 for target in targets):
+        if (
+            not self.score
+            and self.metric == "accuracy"
+            and not all(0 <= target <= 1 for target in targets)
+        ):
             raise refusal("accuracy runs from 0 to 1: write 0.95 for 95%", "targets")
         return self
 

@@ -1,8 +1,10 @@
 """One task x mode x seed."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from benchmarks.mode import Mode
+from benchmarks.places import Places
 from benchmarks.task import Task
 
 
@@ -17,3 +19,11 @@ class Trial:
     """The fingerprint that the task's data must have."""
     scores_test: bool = True
     """False in a tuning search, which never reads the test set."""
+
+    def settings(self, places: Places) -> dict[str, Any]:
+        """All that can change its numbers, but for the seed."""
+        return {
+            "task": self.task.identity(places),
+            "mode": self.mode.identity(places),
+            "data": self.data,
+        }

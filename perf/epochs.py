@@ -129,8 +129,7 @@ def _plain(model: nn.Module) -> nn.Module:
     """A copy with torch's own dense layers."""
     model = copy.deepcopy(model)
     for module in model.modules():
-        if isinstance(module, nn.Linear):
-            module.__class__ = nn.Linear
+        vars(module).pop("forward", None)
     return model
 
 

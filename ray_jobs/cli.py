@@ -84,7 +84,9 @@ def run(
         replace=replace,
         use_ray=not no_ray,
     )
-    raise typer.Exit(run.preview(request) if dry_run else run.train_and_report(request, against))
+    raise typer.Exit(
+        run.preview(request, against) if dry_run else run.train_and_report(request, against)
+    )
 
 
 @app.command()

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import product
 from typing import Any
@@ -119,20 +119,21 @@ class Plan:
         scores_test: bool,
     ) -> Stage:
         task = task.model_copy(update={"precision": entry.precision})
-        shared = {"task": entry.settings | {"precision": entry.precision}, "data": entry.data}
-        settings = {
-            name: shared | {"mode": mode.identity(self._places)}
+        firsts = {
+            name: Trial(task, mode, 0, entry.data, scores_test)
             for name, mode in modes.items()
             if mode
         }
+        settings = {name: trial.settings(self._places) for name, trial in firsts.items()}
         # Seed by seed, so that a study cut short has whole pairs.
-        stage: Stage = {}
-        for seed, (name, mode) in product(seeds, modes.items()):
-            trial = Trial(task, mode, seed, entry.data, scores_test) if mode else None
-            stage[TrialKey(task.name, name, seed)] = (
-                Planned(trial, settings[name]) if trial else None
+        return {
+            TrialKey(task.name, name, seed): Planned(
+                replace(firsts[name], seed=seed), settings[name]
             )
-        return stage
+            if name in firsts
+            else None
+            for seed, name in product(seeds, modes)
+        }
 
     def _precision(self, task: Task, fastest: Callable[[], Precision]) -> str:
         """`auto` is resolved once for a study, so that a pair never mixes two precisions."""

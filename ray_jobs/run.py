@@ -135,6 +135,8 @@ class _Run:
         ]
         say(f"{request.name}: {len(jobs)} {title} to train, {stored} already stored.")
         if jobs:
+            for outdated in ("report/check.json", "report/check.md"):
+                request.study.files.remove(outdated)
             with show_progress(jobs, stored, title) as listener:
                 self._executor.run(jobs, listener)
         statuses = backlog.study.read("trials", ["status"], backlog.missing)["status"].to_pylist()

@@ -56,7 +56,8 @@ def _build(member: Member, params: list[Any], model: nn.Module | None) -> Optimi
     if name := _library_name(member):
         return _build_known(name, params, model, member.args)
     assert callable(member.optimizer)
-    optimizer = member.optimizer(_first_argument(member.optimizer, params, model), **member.args)
+    first = _first_argument(member.optimizer, params, model)
+    optimizer = member.optimizer(first, **_copy_containers(member.args))
     if not isinstance(optimizer, Optimizer):
         raise TypeError(f"it gave a {type(optimizer).__name__}, not a torch.optim.Optimizer")
     if type(optimizer).__module__ == "torch_optimizer.lookahead":  # its state_dict raises
@@ -110,6 +111,13 @@ def _copy_groups(params: ParamsT) -> list[Any]:
         elif tensors := _as_list(item["params"]):
             copies.append(item | {"params": tensors})
     return copies
+
+
+def _copy_containers(value: Any) -> Any:
+    """Each build gets lists and dicts of its own. An object in them, such as a model, is shared."""
+    if type(value) is dict:
+        return {key: _copy_containers(item) for key, item in value.items()}
+    return [_copy_containers(item) for item in value] if type(value) is list else value
 
 
 def _as_list(params: Any) -> list[Any]:

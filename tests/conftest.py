@@ -1,6 +1,7 @@
 """Keeps every test, and every process that one starts, on this machine and off the user's files."""
 
 import os
+import sys
 
 import pytest
 
@@ -33,10 +34,11 @@ def _own_cache(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _torch_as_it_was():
-    """A trial sets torch's global switches."""
+def _process_as_it_was(monkeypatch):
+    """A trial sets torch's global switches, and its plug-ins' folders join the import path."""
     import torch
 
+    monkeypatch.setattr(sys, "path", list(sys.path))
     threads = torch.get_num_threads()
     yield
     torch.set_num_threads(threads)

@@ -13,8 +13,11 @@ from pyarrow import fs as arrow_fs
 
 from analysis.errors import StudyError
 
-_USER_INFO = re.compile(r"(?<=://)\S*@")
-_SECRET_OPTION = re.compile(r"([?&][\w.-]*(?:secret|token|passw|pwd|key|sig)[\w.-]*=)[^&\s]*", re.I)
+# A password may hold a slash, but an @ after a bare host or a port belongs to the path.
+_USER_INFO = re.compile(r"(?<=://)(?:[^/\s:]*:(?!\d+/)\S*|[^/\s]*)@")
+_SECRET_OPTION = re.compile(
+    r"([?&][\w.-]*(?:secret|token|passw|pwd|key|sig|connect)[\w.-]*=)[^&\s]*", re.I
+)
 
 
 def without_credentials(text: str) -> str:

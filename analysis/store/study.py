@@ -106,7 +106,7 @@ class StudyFolder:
         }
 
     def discard(self, keys: Iterable[TrialKey], keep_in: str | None = None) -> None:
-        """Remove trials' rows, after copying them to the subfolder `keep_in` if one is given."""
+        """Remove trials' files, after copying them to the subfolder `keep_in` if one is given."""
         stems = {file_stem(key) for key in keys}
         # `trials` comes first, so an interruption leaves nothing that looks finished.
         names = [
@@ -114,6 +114,8 @@ class StudyFolder:
             for folder in SCHEMAS
             for stem in stems & self.stamps(folder).keys()
         ]
+        weights = {entry.base_name for entry in (self.files / "weights").entries()}
+        names += [f"weights/{stem}.pt" for stem in stems if f"{stem}.pt" in weights]
         if keep_in is not None:
             for name in names:
                 self.files.write(f"{keep_in}/{name}", self.files.read(name) or b"")

@@ -1,5 +1,6 @@
 """The `model:` block of a task, and building what it names."""
 
+from copy import deepcopy
 from typing import Any
 
 from pydantic import ConfigDict, Field, JsonValue, model_validator
@@ -38,7 +39,8 @@ class ModelSpec(Settings):
 
     @property
     def args(self) -> dict[str, Any]:
-        return dict(self.__pydantic_extra__)
+        # A builder that changed a list would otherwise change the next trial's model.
+        return deepcopy(self.__pydantic_extra__)
 
     @model_validator(mode="before")
     @classmethod

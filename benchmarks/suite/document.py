@@ -14,6 +14,10 @@ MOST_BYTES = 1 << 20
 MOST_DEPTH = 32
 MOST_VALUES = 200_000
 
+_OLD_BOOLEANS = ("yes", "no", "on", "off")
+_FREE_BLOCKS = {"args", "model", "search", "per_task"}
+"""Their values go to other people's code, which may not check them."""
+
 Place = tuple[str | int, ...]
 
 
@@ -27,7 +31,7 @@ class Document:
     @classmethod
     def read(cls, path: Path, name: str) -> "Document":
         document, yaml = cls(name), YAML()
-        yaml.max_depth = MOST_DEPTH
+        yaml.max_depth, yaml.preserve_quotes = MOST_DEPTH, True
         try:
             with path.open("rb") as file:
                 source = file.read(MOST_BYTES + 1)
@@ -37,7 +41,7 @@ class Document:
             raise InputError(f"{name} is over 1 MiB, the limit for a suite")
         try:
             parsed = yaml.load(source)
-        except (YAMLError, ValueError) as error:
+        except (YAMLError, ValueError, KeyError, TypeError) as error:
             raise InputError(_syntax_message(name, source, error)) from None
         document.content = document._plain(parsed, ())
         return document
@@ -66,6 +70,9 @@ class Document:
         for kind in (int, float):
             if isinstance(node, kind):
                 return kind(node)
+        if type(node) is str and node.lower() in _OLD_BOOLEANS and _FREE_BLOCKS & set(place):
+            cause = f"{node} is text in YAML 1.2, and any text counts as true. Write true or false"
+            raise InputError(self.message(place, f"{cause}, or quote it"))
         # A date is text to a suite: `name: 2027-01-02`.
         return None if node is None else str(node)
 

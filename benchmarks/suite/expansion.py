@@ -30,7 +30,7 @@ def expand(section: str, entry: Any) -> Entry:
     if not isinstance(base, str) or base not in known:
         raise InputError(unknown(noun, base, known))
     definition = expand(section, known[base]) | {"name": base}
-    if entry.get("optimizer", definition.get("optimizer")) != definition.get("optimizer"):
+    if "optimizer" in entry and str(entry["optimizer"]).lower() != definition.get("optimizer"):
         definition = {key: definition[key] for key in definition.keys() - {"args", "search"}}
     return definition | {
         key: _over(key, definition.get(key), value) for key, value in entry.items()

@@ -1,5 +1,6 @@
 """From a file or a built-in name to a checked suite."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ class SuiteFile:
 
 def load_suite(reference: str) -> SuiteFile:
     """`reference` is a file's path, or else a built-in suite's name."""
-    path, built_in = Path(reference).expanduser(), builtin.suites()
+    path, built_in = Path(os.path.expanduser(reference)), builtin.suites()  # noqa: PTH111
     folder = path.absolute().parent
     if not path.is_file():
         if reference not in built_in:

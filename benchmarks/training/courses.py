@@ -97,10 +97,15 @@ class Epochs(Course):
             or improves(epoch.val_score, best, direction=task.better, min_delta=task.min_delta)
         ):
             self.best = Best(self.last_weights(), epoch.epoch, epoch.val_score)
-        stalled = (
-            task.early_stopping is not None
-            and epoch.epoch - self.best.epoch >= task.early_stopping.patience
+        # A roulette that stopped in warm-up would be plain SGD under another name.
+        is_roulette = isinstance(self._optimizer, Roulette)
+        warmup = (
+            self.trial.mode.roulette_settings().earliest_warmup_end()
+            if is_roulette and task.early_stopping
+            else 0
         )
+        waited = epoch.epoch - max(self.best.epoch, warmup)
+        stalled = task.early_stopping is not None and waited >= task.early_stopping.patience
         self.done = self.diverged or stalled or epoch.epoch >= task.epochs
 
 

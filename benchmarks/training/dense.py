@@ -3,6 +3,7 @@
 Its default there, MKL, leaves AVX-512 unused on AMD processors and takes twice as long.
 """
 
+from types import MethodType
 from typing import Any
 
 import torch
@@ -12,19 +13,18 @@ _LEAST_PRODUCTS = 4_000_000  # Below this the Python around the call costs more 
 
 
 def use_onednn(model: nn.Module) -> None:
-    """Plain `nn.Linear` layers keep their parameters, names and results up to rounding."""
+    """Plain `nn.Linear` layers keep their class, which optimizers such as K-FAC look for."""
     if torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.backends.mkldnn.is_available():
         for module in model.modules():
             if type(module) is nn.Linear:
-                module.__class__ = _Linear
+                vars(module).setdefault("forward", MethodType(_forward, module))
 
 
-class _Linear(nn.Linear):
-    def forward(self, input: torch.Tensor) -> torch.Tensor:
-        is_plain = input.ndim == 2 and input.dtype == torch.float32
-        if not is_plain or len(input) * self.weight.numel() < _LEAST_PRODUCTS:
-            return super().forward(input)
-        return _Affine.apply(input, self.weight, self.bias)
+def _forward(layer: nn.Linear, input: torch.Tensor) -> torch.Tensor:
+    is_plain = input.ndim == 2 and input.dtype == torch.float32
+    if not is_plain or len(input) * layer.weight.numel() < _LEAST_PRODUCTS:
+        return nn.Linear.forward(layer, input)
+    return _Affine.apply(input, layer.weight, layer.bias)
 
 
 class _Affine(torch.autograd.Function):

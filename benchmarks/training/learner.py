@@ -2,11 +2,14 @@
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from copy import deepcopy
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any
 
 import torch
+from torch.nn.parameter import is_lazy
 from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 from torch.optim import Optimizer
 
@@ -42,7 +45,7 @@ class Learner:
         )
         seed_global_generators(stream_seed(trial.seed, "weights"))
         self.model = build_model(task.model, self.feed, places).to(device)
-        if task.precision == "fp32" and not hardware.gpus:
+        if task.precision == "fp32" and not (hardware.gpus or task.compile):
             use_onednn(self.model)
         # Channels-last inputs are enough to select the quick convolutions. The weights stay
         # contiguous, since many optimizers call view() on them.
@@ -58,6 +61,8 @@ class Learner:
         self._weights: list[torch.nn.Parameter] = []
         self.steps_per_epoch = len(self._batches(epoch=1))
         self._compiled = compile_model(self.model, hardware) if task.compile else self.model
+        if any(map(is_lazy, chain(self.model.parameters(), self.model.buffers()))):
+            self.try_a_batch()  # Lazy layers draw their weights now, from the weights' stream.
         self.durations: list[float] = []
         """The training seconds of each epoch, those of discarded scouts included."""
 
@@ -111,7 +116,7 @@ class Learner:
 
             predicted, loss, norm = evaluate()
             if mode.closure or needs_closure(optimizer):
-                optimizer.step(lambda: evaluate()[1])  # type: ignore[arg-type,return-value]
+                self._step_by_closure(optimizer, evaluate)
             else:
                 self._scaler.step(optimizer)
                 self._scaler.update()
@@ -122,10 +127,18 @@ class Learner:
         self.model.zero_grad()
         return predictions, labels, losses, norms
 
+    def _step_by_closure(self, optimizer: Optimizer, evaluate: Callable[[], Any]) -> None:
+        """Running statistics count each batch once, and not at the weights that a step probes."""
+        buffers = [(buffer, buffer.clone()) for buffer in self.model.buffers()]
+        optimizer.step(lambda: evaluate()[1])
+        for buffer, before in buffers:
+            buffer.copy_(before)
+
     @torch.enable_grad()
     def _gradients(self, optimizer: Optimizer, batch: Batch) -> tuple[torch.Tensor, ...]:
         """Leaves clipped gradients on the weights. Gives predictions, loss and gradient norm."""
-        for weight in self._weights:
+        optimizer.zero_grad()
+        for weight in self._weights:  # The optimizer may hold only some of them.
             weight.grad = None
         graph = self._trial.mode.second_order or needs_graph(optimizer)
         # A compiled model has no second derivatives.
@@ -161,7 +174,11 @@ class Learner:
         if schedule is not None:
             multiplier = schedule.multiplier(step, self.steps_per_epoch, self._trial.task.epochs)
             for group in optimizer.param_groups:
-                group["lr"] = group.setdefault("initial_lr", group["lr"]) * multiplier
+                group.setdefault("initial_lr", group["lr"])
+                if group["lr"] != group.get("scheduled_lr", group["lr"]):
+                    # The optimizer has changed its own rate, and the schedule scales that.
+                    group["initial_lr"] *= group["lr"] / group["scheduled_lr"]
+                group["lr"] = group["scheduled_lr"] = group["initial_lr"] * multiplier
 
     def _batches(self, epoch: int) -> list[torch.Tensor]:
         task = self._trial.task
@@ -192,13 +209,14 @@ class Learner:
         predictions, labels = map(torch.cat, zip(*pairs, strict=True))
         return predictions, labels
 
-    @torch.no_grad()
+    @torch.enable_grad()
     def try_a_batch(self) -> None:
         """Raise now what the model, the loss or the score would raise in every trial."""
         self.model.eval()
-        batch = next(self.feed.training([self._batches(epoch=1)[0][:32]], seed=0))
+        batch = next(self.feed.training([self._batches(epoch=1)[0][:8]], seed=0))
         predictions = self._predict(batch, self.model)
-        self.objective.loss(predictions, batch.labels)
+        if not self.objective.loss(predictions, batch.labels).requires_grad:
+            raise InputError("the loss has no gradient with respect to the model's weights")
         self.objective.score(predictions, batch.labels)
 
     def warm_up(self) -> None:
@@ -211,8 +229,8 @@ class Learner:
             self.model.zero_grad()
         self.model.load_state_dict(weights)
 
-    def copy_weights(self) -> dict[str, torch.Tensor]:
-        return {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
+    def copy_weights(self) -> dict[str, Any]:
+        return deepcopy(self.model.state_dict())
 
     def state_dict(self) -> dict[str, Any]:
         """No generator's state is needed: each epoch's streams follow from the seed."""

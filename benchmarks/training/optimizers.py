@@ -5,6 +5,7 @@ from typing import Any
 from torch import nn
 from torch.optim import Optimizer
 
+from benchmarks.errors import InputError
 from benchmarks.mode import NEUTRAL_LR, Mode
 from benchmarks.places import Places
 from benchmarks.streams import stream_seed
@@ -15,7 +16,22 @@ from roulette_core import Member, ResamplingSettings, Roulette, build_optimizer
 def build_member(mode: Mode, member: Member, model: nn.Module) -> Optimizer:
     """A fixed mode's optimizer, or one of resampling's candidates."""
     optimizer = build_optimizer(member, _parameters(mode, model), model)
-    if mode.kind != "fixed" and "lr" in mode.scales():
+    is_scaled = mode.kind != "fixed" and "lr" in mode.scales()
+    if (mode.schedule or is_scaled) and any(
+        group.get("lr") is None for group in optimizer.param_groups
+    ):
+        raise InputError(
+            f"{member.name} has no `lr` in its groups, so its rate cannot be scheduled or scaled"
+        )
+    if (
+        not mode.decay_biases_and_norms
+        and mode.kind == "fixed"
+        and "weight_decay" not in optimizer.defaults
+    ):
+        raise InputError(
+            f"{member.name} has no `weight_decay`, so `decay_biases_and_norms` would do nothing"
+        )
+    if is_scaled:
         for group in optimizer.param_groups:
             group["lr"] *= mode.scales()["lr"] / NEUTRAL_LR
     return optimizer

@@ -18,24 +18,23 @@ _LOOPBACK = "127.0.0.1"
 
 
 def sync(name: str, store_uri: str, tracking_uri: str | None) -> int:
-    from ray_jobs.commands.results import refresh_report
-
     store = Store(store_uri)
     study, tracking = store.study(name), Tracking.choose(store, tracking_uri)
     if tracking is None:
         raise StudyError("a remote store has no MLflow of its own. Give --tracking-uri.")
-    # The claim keeps this from writing beside a run's mirror.
-    with claim(study, say), MirrorProcess(study, tracking) as mirror:
-        refresh_report(study)
-        if not mirror.finish():
-            return 1
+    if not fill(study, tracking):
+        return 1
     show(f"MLflow at {tracking.shown} has all of {name}.")
     return 0
 
 
-def mirror_again(study: StudyFolder, tracking: Tracking) -> None:
+def fill(study: StudyFolder, tracking: Tracking) -> bool:
+    from ray_jobs.commands.results import refresh_report
+
+    # The claim keeps this from writing beside a run's mirror.
     with claim(study, say), MirrorProcess(study, tracking) as mirror:
-        mirror.finish()
+        refresh_report(study)
+        return mirror.finish()
 
 
 def serve(store_uri: str, port: int) -> None:

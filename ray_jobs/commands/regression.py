@@ -11,7 +11,7 @@ from analysis.regression import Check
 from analysis.store import Store, StudyFolder
 from analysis.store.study import safe_stem
 from analysis.study import SCORED, Study
-from ray_jobs.commands.dashboard import mirror_again
+from ray_jobs.commands.dashboard import fill
 from ray_jobs.mirror.tracking import DATABASE, Tracking
 from ray_jobs.terminal import as_warning, say, show
 
@@ -40,7 +40,7 @@ def check(
         _record(result, study.folder)
         tracking = Tracking.choose(store, tracking_uri)
         if tracking and (tracking_uri or Path(store.files.root, DATABASE).exists()):
-            mirror_again(study.folder, tracking)
+            fill(study.folder, tracking)
     return result.exit_code
 
 

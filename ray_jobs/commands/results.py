@@ -40,6 +40,14 @@ def _targets(study: Study, given: list[str]) -> dict[str, list[float]]:
             value = float(number)
         except ValueError:
             raise StudyError(f"--target {text}: give a number, or TASK=NUMBER") from None
-        for task in [named] if named else [task.name for task in study.manifest.tasks]:
-            targets.setdefault(task, []).append(value)
+        for task in study.manifest.tasks:
+            if (
+                named in ("", task.name)
+                and task.metric == "accuracy"
+                and value > 1
+                and not task.settings.get("score")
+            ):
+                raise StudyError(f"--target {text}: accuracy runs from 0 to 1. Write 0.95 for 95%")
+        for name in [named] if named else [task.name for task in study.manifest.tasks]:
+            targets.setdefault(name, []).append(value)
     return targets

@@ -94,10 +94,12 @@ def _next_steps(request: Request, summary: Summary) -> str:
     return "\n" + "\n".join(f"{name:<{width}}{step}" for name, step in steps.items())
 
 
-def preview(request: Request) -> int:
+def preview(request: Request, against: str | None) -> int:
     """Downloads nothing, starts nothing, and leaves the store as it is."""
     suite, places, study = request.file.suite, request.places, request.study
     check_plugins(request.file, places)
+    if against:
+        _check_against(request, against)
     earlier = study.find_manifest()
     assumed = {task.name: task.data for task in earlier.tasks} if earlier else {}
     needs = {task.name: task.dataset.needed(places) for task in suite.tasks}

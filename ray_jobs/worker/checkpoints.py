@@ -46,7 +46,7 @@ def remove_checkpoints(study: StudyFolder, keys: list[TrialKey]) -> None:
 
 
 def save_weights(study: StudyFolder, key: TrialKey, weights: Mapping[str, torch.Tensor]) -> None:
-    on_host = {name: tensor.cpu() for name, tensor in weights.items()}
+    on_host = {name: one.cpu() if torch.is_tensor(one) else one for name, one in weights.items()}
     study.files.write(f"weights/{file_stem(key)}.pt", _serialised(on_host))
 
 

@@ -10,9 +10,10 @@ from typing import Any, Literal
 
 from analysis.errors import StudyError
 from analysis.store import Folder, without_credentials
+from benchmarks.errors import InputError
 from benchmarks.hardware import Hardware
 from benchmarks.training import Course, conclude, start
-from ray_jobs.job import Job, Update
+from ray_jobs.job import Job, Update, canonical
 from ray_jobs.worker import provenance
 from ray_jobs.worker.checkpoints import Checkpoint, save_weights
 
@@ -73,6 +74,10 @@ def _trial_row(job: Job, **columns: Any) -> dict[str, Any]:
 
 class _Attempt:
     def __init__(self, job: Job, hardware: Hardware) -> None:
+        if canonical(job.trial.settings(job.places)) != job.settings:
+            raise InputError(
+                "a plug-in's source on this worker is not the one that the run began with"
+            )
         self._job, self._hardware = job, hardware
         self._started_at, self._started = datetime.now(UTC), time.monotonic()
         self._saved = self._started

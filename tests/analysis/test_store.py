@@ -68,6 +68,9 @@ def test_a_later_format_is_refused(folder):
             "https://host/x?access_token=hunter2&region=a",
             "https://host/x?access_token=...&region=a",
         ),
+        ("s3://bucket/me@lab/results", "s3://bucket/me@lab/results"),
+        ("file:///home/me@lab", "file:///home/me@lab"),
+        ("http://token@host:5000/a@b", "http://host:5000/a@b"),
         ("/home/me@work/results", "/home/me@work/results"),
     ],
 )

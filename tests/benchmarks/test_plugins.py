@@ -1,3 +1,4 @@
+import importlib
 import sys
 
 import pytest
@@ -21,6 +22,12 @@ CODE = """
 
     def wide(input_shape, outputs):
         return torch.nn.Linear(999, outputs)
+
+    def rateless(params):
+        return torch.optim.Optimizer(params, {})
+
+    def constant(logits, labels):
+        return torch.tensor(1.0)
 
     NUMBER = 3
 """
@@ -47,11 +54,15 @@ CODE = """
             "optimizer: 'mine.py:of_model', decay_biases_and_norms: false",
             "groups its weights itself",
         ),
-        ("optimizer: adamw, args: {lr: -1}", "Invalid learning rate"),
+        ("optimizer: 'mine.py:rateless', schedule: cosine", "has no `lr` in its groups"),
+        ("optimizer: 'mine.py:rateless', decay_biases_and_norms: false", "has no `weight_decay`"),
+        ("model: mlp, loss: 'torch.nn:CrossEntropyLoss'", "is a class. Name a function"),
+        ("model: mlp, loss: 'mine.py:constant'", "loss mine.py:constant: the loss has no gradient"),
+        ("optimizer: adamw, args: {eps: -1}", "Invalid epsilon"),
         ("optimizer: adamw, args: {weight_decy: 1}", "weight_decy"),
         (
             "model: 'mine.py:wide'",
-            r"tasks\[0\]: scoring a batch with model mine.py:wide.*cannot be multiplied",
+            r"tasks\[0\]: trying a batch on model mine.py:wide.*cannot be multiplied",
         ),
     ],
 )
@@ -81,3 +92,51 @@ def test_identity_follows_the_source_and_its_neighbours_but_not_the_path(
         return plugin_identity("mine.py:build", Places(tmp_path / folder, "", tmp_path))
 
     assert identity("here", 1) == identity("there", 1, "\r\n") != identity("edited", 2)
+
+
+@pytest.fixture
+def clean_imports():
+    def forget():
+        for name in [name for name in sys.modules if name.startswith(("plugin_", "kit"))]:
+            del sys.modules[name]
+        importlib.invalidate_caches()
+
+    yield forget
+    forget()
+
+
+@pytest.mark.parametrize(
+    ("reference", "edited"),
+    [("mine.py:build", "kit/__init__.py"), ("kit.part:build", "site-packages/kit/other.py")],
+)
+def test_identity_covers_parent_packages_and_installed_ones(
+    write, suite_places, tmp_path, clean_imports, reference, edited
+):
+    package = edited.rpartition("/")[0]
+    sys.path.append(str(tmp_path / "site-packages"))
+    write("", f"{package}/__init__.py")
+    write("def build(): pass", f"{package}/part.py")
+    write("import kit.part\ndef build():\n    import garbled", "mine.py")
+    write("def f(:", "garbled.py")
+    identities = set()
+    for rate in (1, 2):
+        write(f"RATE = {rate}", edited)
+        clean_imports()
+        identities.add(plugin_identity(reference, suite_places))
+    assert len(identities) == 2
+
+
+def test_plug_ins_whose_neighbours_share_a_name_are_refused(write, suite_places, clean_imports):
+    for version in ("v1", "v2"):
+        write("from kit import RATE\ndef build(): pass", f"{version}/mine.py")
+        write(f"RATE = {version!r}", f"{version}/kit.py")
+    plugin_identity("v1/mine.py:build", suite_places)
+    with pytest.raises(InputError, match=r"v1/kit.py and not its neighbour .*v2/kit.py"):
+        plugin_identity("v2/mine.py:build", suite_places)
+
+
+def test_every_point_of_a_search_is_tried_out(write, suite_places):
+    mode = "{use: sgd, search: {momentum: {choice: [0.9, 0.8, 0.7, 0]}}}"
+    file = load_suite(write(f"tasks: [digits]\nmodes: [{mode}]\ntuning: {{trials: 4}}"))
+    with pytest.raises(InputError, match="Nesterov momentum requires"):
+        check_plugins(file, suite_places)

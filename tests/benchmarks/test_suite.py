@@ -25,7 +25,7 @@ def test_use_amends_a_built_in_and_keeps_the_rest(write):
           - {name: short, use: mnist, epochs: 25, model: {widths: [8]}, validation: {seed: trial}}
           - {name: other, use: mnist, model: {name: resnet}, margin: 0.5%}
         modes:
-          - {use: adamw, args: {lr: 3e-3}}
+          - {use: adamw, optimizer: AdamW, args: {lr: 3e-3}}
           - {name: plain, use: adamw, optimizer: Yogi}
     """
     suite = load_suite(write(text)).suite
@@ -129,6 +129,11 @@ def test_every_built_in_task_and_mode_fits_every_other(write):
             "unknown task 'digit'. Did you mean 'digits'?",
         ),
         ("baseline: adam", "baseline: unknown mode 'adam'. Did you mean 'adamw'?"),
+        ("modes: [{use: sgd, args: {nesterov: no}}]", "args.nesterov: no is text in YAML 1.2"),
+        ("modes: [{use: sgd, args: {lr: '3e-3'}}]", "args.lr: should be a number"),
+        ("modes: [{use: sgd, args: {lr: true}}]", "args.lr: should be a number"),
+        ("modes: [{name: x, optimizer: torch.optim.AdamW}]", "needs a colon: torch.optim:AdamW"),
+        ("seeds: !!bool x", "not valid YAML"),
         ("seeds: 0", "seeds: give a count from 1 to 10,000"),
         ("seeds: [1, 1]", "seeds[1]: 1 is listed twice"),
         ("seeds: [-1]", "seeds[0]: should be greater than or equal to 0"),

@@ -7,7 +7,8 @@ import pytest
 import torch
 from torch import nn
 
-from benchmarks.training import conclude
+from benchmarks.hardware import Hardware
+from benchmarks.training import conclude, start
 from benchmarks.training.dense import use_onednn
 
 DEVICES = [
@@ -189,6 +190,7 @@ def test_biases_can_be_exempt_from_decay(write, train):
         "{use: roulette, args: {warmup_epochs: 1, pool: [adahessian, 'sam.py:plain', lbfgs], lr: 5.0e-4}}",
     ],
 )
+@pytest.mark.filterwarnings("ignore:Using backward")
 def test_optimizers_with_closures_graphs_or_modes_learn(write, train, mode):
     write(
         """
@@ -256,3 +258,67 @@ def test_a_compiled_model_trains_as_the_plain_one_does(train, gpus):
     task = "{{use: digits, epochs: 2, batch_size: 115, model: {{name: convnet, widths: [4]}}, compile: {}}}"
     compiled, plain = (train("sgd", task.format(flag), gpus=gpus) for flag in ("true", "false"))
     torch.testing.assert_close(compiled.best.weights, plain.best.weights, rtol=1e-2, atol=1e-3)
+
+
+def test_odd_models_train_and_start_alike_each_time(write, train):
+    write(
+        """
+        from torch import nn
+
+        class Odd(nn.Sequential):
+            def get_extra_state(self):
+                return {"note": 1}
+
+            def set_extra_state(self, state):
+                pass
+
+        def build(shape, outputs, widths):
+            widths.append(outputs)
+            return Odd(nn.Flatten(), *map(nn.LazyLinear, widths))
+        """,
+        "odd.py",
+    )
+    course = train("sgd", "{use: digits, epochs: 2, model: {name: 'odd.py:build', widths: [16]}}")
+    again = start(course.trial, course.places, Hardware())
+    while not again.done:
+        again.advance()
+    assert numbers(again) == numbers(course)
+    assert conclude(again).summary.parameters == 65 * 16 + 17 * 10
+
+
+def test_an_optimizer_keeps_its_hooks_and_its_own_changes_of_rate(write, train):
+    write(
+        """
+        import torch
+
+        class Halving(torch.optim.SGD):
+            def __init__(self, model):
+                layers = [layer for layer in model.modules() if type(layer) is torch.nn.Linear]
+                super().__init__(layers[0].parameters(), lr=1.0)
+
+            def zero_grad(self):
+                self.param_groups[0]["lr"] /= 2
+                super().zero_grad()
+        """,
+        "halving.py",
+    )
+    course = train(
+        "{name: x, optimizer: 'halving.py:Halving', schedule: linear}", "{use: digits, epochs: 1}"
+    )
+    assert course.history.epochs[0].lr == pytest.approx(0.5**9 / 9)
+
+
+def test_a_closure_leaves_running_statistics_alone(write, train):
+    write(DROPOUT_MODEL, "model.py")
+    plain, closed = (
+        train(f"{{use: sgd, closure: {flag}}}", DROPOUT_TASK) for flag in ("false", "true")
+    )
+    assert numbers(plain) == numbers(closed)
+
+
+def test_early_stopping_waits_for_the_roulettes_warm_up(train):
+    course = train(
+        "{use: roulette, args: {warmup_epochs: 8}}",
+        "{use: digits, early_stopping: {patience: 2, min_delta: 0.5}}",
+    )
+    assert [epoch.optimizer == "sgd" for epoch in course.history.epochs] == [True] * 8 + [False] * 2

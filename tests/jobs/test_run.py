@@ -200,3 +200,24 @@ def test_a_file_that_hides_one_of_our_packages_is_named(write, spawn, tmp_path):
     result = spawn("list", PYTHONPATH=str(tmp_path))
     assert result.code == 2
     assert f"{tmp_path / 'analysis.py'} hides" in result.err
+
+
+def test_replaced_trials_keep_their_weights_aside(write, roulette, no_report):
+    write(TINY + "    checkpoints: {keep_best_weights: true}")
+    roulette(*RUN)
+    write(TINY.replace("epochs: 4", "epochs: 3"))
+    roulette(*RUN, "--replace")
+    assert [
+        len(list(Path("results/tiny").glob(files)))
+        for files in ("weights/*", "replaced/*/weights/*")
+    ] == [0, 4]
+
+
+def test_a_plug_in_edited_during_a_run_gives_no_result(write, roulette, monkeypatch, no_report):
+    write(TINY.replace("adamw]", "{name: mine, optimizer: 'mine.py:SGD'}]"))
+    write("from torch.optim import SGD", "mine.py")
+    monkeypatch.setattr(
+        "ray_jobs.run.say", lambda _: write("from torch.optim import Adam as SGD", "mine.py")
+    )
+    assert roulette(*RUN).code == 1
+    assert {row["status"] for row in rows("trials") if row["mode"] == "mine"} == {"failed"}

@@ -4,6 +4,7 @@ import hashlib
 import random
 from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from os import PathLike
@@ -70,7 +71,7 @@ class Loader(Origin):
         return self._load()
 
     def _load(self) -> list[Shard]:
-        result = load_plugin(self.title, self.places)(**self.args)
+        result = load_plugin(self.title, self.places)(**deepcopy(self.args))
         shards = []
         for name, part in (result if isinstance(result, Mapping) else {"train": result}).items():
             if (split := split_named(str(name))) is None:
