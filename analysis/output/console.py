@@ -1,9 +1,10 @@
 """Tables and sentences for the terminal. Everything is `Text`, so no name is read as markup."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from rich import box
-from rich.console import Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, JustifyMethod, RenderableType, RenderResult
 from rich.constrain import Constrain
 from rich.table import Table as RichTable
 from rich.text import Text
@@ -11,6 +12,7 @@ from rich.text import Text
 from analysis.output.table import Table, one_line
 
 WIDTH = 100
+_SHORTEST_NAME = 6
 _STYLES = {
     "better": "bold blue",
     "pass": "bold blue",
@@ -24,24 +26,48 @@ _STYLES = {
 
 
 def show_table(table: Table) -> RenderableType:
-    shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    headings = [column.heading for column in table.columns]
-    widths = [max(map(len, cells)) for cells in zip(headings, *table.rows, strict=True)]
-    if sum(widths) + 2 * len(widths) > WIDTH:
-        words = [max(heading.split(), key=len) for heading in headings]
-        widths = [max(map(len, cells)) for cells in zip(words, *table.rows, strict=True)]
-    for column, width in zip(table.columns, widths, strict=True):
-        shown.add_column(
-            Text(one_line(column.heading)),
-            justify="right" if column.numeric else "left",
-            overflow="fold",
-            # Numbers keep their line; where room is short, names give way.
-            width=width if column.numeric else None,
+    """`table`, fitted to the terminal's width when it is printed."""
+    return _Fitted(table)
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    table: Table
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        table = self.table
+        shown = RichTable(
+            box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
         )
-    for row in table.rows:
-        shown.add_row(*(Text(one_line(cell)) for cell in row))
-    note = [Text(one_line(table.note), "dim")] if table.note else []
-    return Group(Text(one_line(table.title), "bold"), shown, *note)
+        for column, width in zip(table.columns, self._widths(options.max_width), strict=True):
+            side: JustifyMethod = "right" if column.numeric else "left"
+            shown.add_column(
+                Text(one_line(column.heading)), justify=side, overflow="fold", width=width
+            )
+        for row in table.rows:
+            shown.add_row(*(Text(one_line(cell)) for cell in row))
+        yield Text(one_line(table.title), "bold")
+        yield shown
+        if table.note:
+            yield Text(one_line(table.note), "dim")
+
+    def _widths(self, room: int) -> list[int | None]:
+        """Numbers keep their line: headings give way first, and then long names."""
+        columns = self.table.columns
+        cells = [
+            max((len(row[i]) for row in self.table.rows), default=0) for i in range(len(columns))
+        ]
+        whole = [len(column.heading) for column in columns]
+        broken = [max(map(len, column.heading.split())) for column in columns]
+        for headings, names in ((whole, room), (broken, _SHORTEST_NAME)):
+            sizes = [
+                (column.numeric, max(pair))
+                for column, *pair in zip(columns, headings, cells, strict=True)
+            ]
+            needed = sum(size if numeric else min(size, names) for numeric, size in sizes)
+            if needed + 2 * (len(columns) - 1) <= room:
+                return [size if numeric else None for numeric, size in sizes]
+        return [None] * len(columns)
 
 
 def show_statements(statements: Iterable[tuple[str, str]]) -> RenderableType:

@@ -97,10 +97,10 @@ def shared_draft(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def printed():
-    """What a terminal much wider than 100 columns shows."""
+    """What a terminal shows; by default, one much wider than 100 columns."""
 
-    def text(renderable):
-        console = Console(file=io.StringIO(), width=200)
+    def text(renderable, width=200):
+        console = Console(file=io.StringIO(), width=width)
         console.print(renderable)
         return console.file.getvalue()
 

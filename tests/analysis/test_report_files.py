@@ -114,6 +114,13 @@ def test_the_terminal_fits_100_columns_with_whole_numbers_and_no_markup(written,
     assert "fog" not in text
 
 
+@pytest.mark.parametrize("width", [60, 80, 100])
+def test_a_narrow_terminal_keeps_the_modes_names_in_every_table(written, printed, width):
+    text = printed(render(written[0]), width)
+    assert re.search(r"^ *0\.5 +base ", text, re.MULTILINE)
+    assert re.search(r"^base +3 ", text, re.MULTILINE)
+
+
 @pytest.mark.parametrize("modes", [["alone"], ["base", "other"]])
 @pytest.mark.parametrize("status", [None, "failed", "diverged"])
 def test_a_study_with_next_to_nothing_gets_a_report_without_nan(draft, printed, modes, status):
