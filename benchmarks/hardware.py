@@ -2,16 +2,15 @@
 
 import ctypes
 import platform
-import statistics
 import time
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Literal
 
 import torch
 
 Precision = Literal["fp32", "bf16", "fp16"]
 
+_CALIBRATION_SHARE, _LONGEST_CALIBRATION = 0.02, 0.05
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
@@ -54,15 +53,34 @@ class Hardware:
             torch.cuda.synchronize(self.device)
         return time.perf_counter()
 
-    def calibrate(self) -> float:
-        """Seconds for a fixed loop of small products, to tell a slow machine from a slow mode."""
-        matrix = torch.full((128, 128), 1 / 128, device=self.device)
-        readings = [self.now()]
-        for _ in range(5):
-            for _ in range(20):
-                (matrix @ matrix).relu_()
-            readings.append(self.now())
-        return statistics.median(b - a for a, b in pairwise(readings))
+
+class Calibration:
+    """A fixed loop of small products, to tell a slow machine from a slow mode.
+
+    It is sampled in step with training, since a few readings would add more noise than they remove.
+    """
+
+    def __init__(self, hardware: Hardware) -> None:
+        self._now = hardware.now
+        self._matrix = torch.full((128, 128), 1 / 128, device=hardware.device)
+        self._spent, self._loops = 0.0, 0
+
+    @property
+    def seconds(self) -> float:
+        """For one loop, on average."""
+        return self._spent / self._loops
+
+    def sample(self, after_seconds: float) -> None:
+        """Run the loop at least once, for a small share of the time just spent on training."""
+        began = self._now()
+        deadline = began + min(after_seconds * _CALIBRATION_SHARE, _LONGEST_CALIBRATION)
+        while True:
+            for _ in range(4):
+                (self._matrix @ self._matrix).relu_()
+            self._loops += 1
+            if (ended := self._now()) >= deadline:
+                break
+        self._spent += ended - began
 
 
 def _keep_freed_memory() -> None:

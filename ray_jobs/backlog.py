@@ -1,13 +1,14 @@
 """What a stage still needs, given what the store holds. The store alone says what is finished."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 from analysis.errors import StudyError
 from analysis.store import StudyFolder, TrialKey
+from analysis.store.differences import Change, compare
 from analysis.store.study import file_stem
 from ray_jobs.plan import Planned, Stage
 
@@ -65,22 +66,12 @@ class Backlog:
 def _difference(stored: Mapping[str, Any], planned: Planned | None) -> str:
     if planned is None:
         return "its search has changed or is not finished"
-    return "; ".join(_changes(stored, planned.settings, ""))
+    return "; ".join(map(_worded, compare(stored, planned.settings)))
 
 
-def _changes(old: Any, new: Any, place: str) -> Iterator[str]:
-    if isinstance(old, Mapping) and isinstance(new, Mapping):
-        for name in sorted(old.keys() | new.keys()):
-            yield from _changes(old.get(name), new.get(name), f"{place}.{name}".lstrip("."))
-    elif old != new:
-        if place == "data":
-            yield "the data's content has changed"
-        elif (
-            isinstance(old, str)
-            and isinstance(new, str)
-            and "@" in old
-            and old.partition("@")[0] == new.partition("@")[0]
-        ):
-            yield f"the source of {place} {old.partition('@')[0]} has changed"
-        else:
-            yield f"{place} was {json.dumps(old)[:200]}, and is now {json.dumps(new)[:200]}"
+def _worded(change: Change) -> str:
+    if change.what == "data":
+        return "the data's content has changed"
+    if change.is_source:
+        return f"the source of {change.what} {change.before[1:].rpartition('@')[0]} has changed"
+    return f"{change.what} was {change.before:.200}, and is now {change.after:.200}"

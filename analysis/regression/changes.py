@@ -1,52 +1,32 @@
 """What differs between two studies: code and machines, which may, and tasks, which may not."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from analysis.output.words import listing
 from analysis.provenance import values_by_name
 from analysis.store import TaskEntry
+from analysis.store.differences import ABSENT, Change, compare
 from analysis.study import Study
-
-_PLUGIN = re.compile(r'"(.+)@[0-9a-f]+"')
-_ABSENT = "none"
-
-
-@dataclass(frozen=True)
-class Change:
-    what: str
-    before: str
-    after: str
-
-    def __str__(self) -> str:
-        return f"{self.what} from {self.before} to {self.after}"
-
-    @property
-    def is_source(self) -> bool:
-        """Whether the same plug-in has other source."""
-        before, after = _PLUGIN.fullmatch(self.before), _PLUGIN.fullmatch(self.after)
-        return bool(before and after and before[1] == after[1])
 
 
 def changes(new: Study, reference: Study) -> tuple[Change, ...]:
     """Commit, packages, hardware, plug-in source, mode settings and margins."""
     now, before = values_by_name(new.trials), values_by_name(reference.trials)
     found = [
-        Change(name, *(listing(side.get(name, [_ABSENT])) for side in (before, now)))
+        Change(name, *(listing(side.get(name, [ABSENT])) for side in (before, now)))
         for name in (before | now if before and now else ())
         if now.get(name) != before.get(name)
     ]
     earlier = {task.name: task for task in reference.manifest.tasks}
     for task in new.manifest.tasks:
         old, place = earlier.get(task.name, task), f"task {task.name}:"
-        found += (one for one in _compare(old.settings, task.settings, place) if one.is_source)
-        found += _compare(_margins(old), _margins(task), place)
+        found += (one for one in compare(old.settings, task.settings, place) if one.is_source)
+        found += compare(_margins(old), _margins(task), place)
     found += _mode_changes(new, reference)
-    found += _compare(vars(reference.manifest.gate), vars(new.manifest.gate), "gate:")
+    found += compare(vars(reference.manifest.gate), vars(new.manifest.gate), "gate:")
     return tuple(
         Change(f"{one.what} (plug-in source)", one.before, one.after) if one.is_source else one
         for one in found
@@ -59,7 +39,7 @@ def task_differences(new: TaskEntry, reference: TaskEntry) -> list[Change]:
         task.settings | task.model_dump(include={"metric", "direction", "epochs", "data"})
         for task in (reference, new)
     )
-    return [change for change in _compare(before, after, "") if not change.is_source]
+    return [change for change in compare(before, after, "") if not change.is_source]
 
 
 def _margins(task: TaskEntry) -> dict[str, Any]:
@@ -72,7 +52,7 @@ def _mode_changes(new: Study, reference: Study) -> Iterator[Change]:
     shared = [key for key in now if key in before]
     tasks = defaultdict(list)
     for task, mode in shared:
-        for change in _compare(before[task, mode], now[task, mode], f"mode {mode}:"):
+        for change in compare(before[task, mode], now[task, mode], f"mode {mode}:"):
             tasks[mode, change].append(task)
     for (mode, change), names in tasks.items():
         everywhere = len(names) == sum(other == mode for _, other in shared)
@@ -83,16 +63,3 @@ def _mode_changes(new: Study, reference: Study) -> Iterator[Change]:
 def _mode_settings(study: Study) -> dict[tuple[str, str], Any]:
     texts = study.trials.groupby(["task", "mode"])["settings"].first().dropna()
     return {key: json.loads(text).get("mode") for key, text in texts.items()}
-
-
-def _compare(before: Any, after: Any, place: str) -> Iterator[Change]:
-    if isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
-        before, after = dict(enumerate(before)), dict(enumerate(after))
-    if isinstance(before, dict) and isinstance(after, dict):
-        joint = "" if not place else " " if place.endswith(":") else "."
-        for key in before | after:
-            yield from _compare(before.get(key), after.get(key), f"{place}{joint}{key}")
-    elif before != after:
-        yield Change(
-            place, *(_ABSENT if one is None else json.dumps(one) for one in (before, after))
-        )

@@ -10,10 +10,11 @@ from analysis.output.console import show_all, show_statements, show_table
 from analysis.output.records import to_json
 from analysis.output.table import Column, Table, label, markdown_text
 from analysis.output.words import count, listing
-from analysis.regression.changes import Change, changes
+from analysis.regression.changes import changes
 from analysis.regression.findings import Finding, findings
 from analysis.regression.measures import Measured, pairings
 from analysis.regression.obstacles import obstacles, same_tasks
+from analysis.store.differences import Change
 from analysis.study import Study
 
 Outcome = Literal["pass", "regression", "cannot decide"]

@@ -12,10 +12,11 @@ from analysis.output.console import show_all, show_statements, show_table
 from analysis.output.records import to_json
 from analysis.output.table import Column, Table, label
 from analysis.output.words import ABSENT, amount, decimals_for, listing, number
-from analysis.regression.changes import Change, changes
+from analysis.regression.changes import changes
 from analysis.regression.measures import Measured
 from analysis.regression.trend import Point, trend
 from analysis.store import Store
+from analysis.store.differences import Change
 from analysis.study import SCORED, Study
 
 

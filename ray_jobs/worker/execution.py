@@ -1,6 +1,5 @@
 """One job in one process: train a slice at a time, and store what each slice adds."""
 
-import statistics
 import time
 import traceback
 import uuid
@@ -11,11 +10,11 @@ from typing import Any, Literal
 from analysis.errors import StudyError
 from analysis.store import Folder, without_credentials
 from benchmarks.errors import InputError
-from benchmarks.hardware import Hardware
+from benchmarks.hardware import Calibration, Hardware
 from benchmarks.training import Course, conclude, start
 from ray_jobs.job import Job, Update, canonical
 from ray_jobs.worker import provenance
-from ray_jobs.worker.checkpoints import Checkpoint, save_weights
+from ray_jobs.worker.checkpoints import Checkpoint, remove_checkpoints, save_weights
 
 SLICE_SECONDS = 2.0
 """A trial's files are rewritten at most this often."""
@@ -33,6 +32,8 @@ class Execution:
         self._crashes = 0
 
     def advance(self) -> Update:
+        if self._attempt is None and (stored := _stored_result(self._job)):
+            return stored
         try:
             self._attempt = self._attempt or _Attempt(self._job, self._hardware)
             return self._attempt.advance()
@@ -50,6 +51,8 @@ class Execution:
 
 def store_failure(job: Job, trace: str) -> Update:
     """The error's first line is its cause, and the traceback follows."""
+    if stored := _stored_result(job):
+        return stored
     trace = without_credentials(trace).strip()
     unindented = [line for line in trace.splitlines() if line and not line.startswith(" ")]
     after_frames = trace.rpartition('\n  File "')[2].splitlines()
@@ -57,6 +60,15 @@ def store_failure(job: Job, trace: str) -> Update:
     error = f"{cause}\n\n{trace[-_MOST_ERROR_CHARACTERS:]}" if cause != trace else trace
     job.study.write("trials", job.key, [_trial_row(job, status="failed", error=error)])
     return Update(job.key, epoch=0, status="failed", notes=(f"failed: {cause}",))
+
+
+def _stored_result(job: Job) -> Update | None:
+    """A worker can die between storing its trial and saying so. That result must stay whole."""
+    for row in job.study.read("trials", ["status"], [job.key]).to_pylist():
+        if row["status"] != "failed":
+            remove_checkpoints(job.study, [job.key])
+            return Update(job.key, epoch=0, status=row["status"])
+    return None
 
 
 def _trial_row(job: Job, **columns: Any) -> dict[str, Any]:
@@ -89,18 +101,19 @@ class _Attempt:
         )
         self._checkpoint = Checkpoint(job.study, job.key, setting)
         self._course = self._resumed()
-        self._calibrations = [hardware.calibrate()]
+        self._calibration = Calibration(hardware)
 
     def advance(self) -> Update:
         course, deadline = self._course, time.monotonic() + SLICE_SECONDS
         while not course.done:
+            began = time.monotonic()
             course.advance()
             now = time.monotonic()
+            self._calibration.sample(now - began)
             if not course.done and now - self._saved >= self._job.checkpoints.every_seconds:
                 self._save()
             if now >= deadline:
                 break
-        self._calibrations.append(self._hardware.calibrate())
         self._write_history()
         epochs = course.history.epochs
         update = Update(self._job.key, len(epochs), epochs[-1].val_score if epochs else None)
@@ -174,7 +187,7 @@ class _Attempt:
             **vars(outcome.summary),
             started_at=self._started_at,
             wall_seconds=time.monotonic() - self._started,
-            calibration_seconds=statistics.median(self._calibrations),
+            calibration_seconds=self._calibration.seconds,
             device=hardware.name(),
             threads=hardware.threads,
             gpu_share=hardware.gpus,

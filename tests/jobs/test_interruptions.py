@@ -120,6 +120,20 @@ def test_a_full_disk_is_named_and_fails_no_trial(write, roulette, monkeypatch):
     assert roulette(*RUN).code == 0
 
 
+def test_a_crash_after_the_last_write_leaves_the_result_alone(write, roulette, monkeypatch):
+    write(SUITE)
+    stored = []
+
+    def crash(checkpoint):
+        stored[:] = rows("trials")
+        raise RuntimeError("the worker died")
+
+    monkeypatch.setattr("ray_jobs.worker.checkpoints.Checkpoint.remove", crash)
+    assert roulette(*RUN).code == 0
+    assert rows("trials") == stored
+    assert not list(Path("results/tiny/_checkpoints").iterdir())
+
+
 class TestClaim:
     @pytest.fixture(autouse=True)
     def study(self, monkeypatch):
