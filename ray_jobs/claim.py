@@ -6,6 +6,7 @@ each writes before it looks, two cannot both see none.
 
 import _thread
 import contextlib
+import signal
 import threading
 import time
 import uuid
@@ -114,6 +115,7 @@ class _Claimant:
             with contextlib.suppress(StudyError):
                 if self._files.read(self.name) is None:
                     self.lost = f"this run stalled, and another has taken over {self._study}"
-                    _thread.interrupt_main()
+                    # Not SIGINT, which a background job ignores.
+                    _thread.interrupt_main(signal.SIGTERM)
                     return
                 self._beat("holding")

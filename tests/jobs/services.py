@@ -28,10 +28,15 @@ def answers(url):
         return False
 
 
+def _heed_ctrl_c():
+    """Tests that run as a background job would pass their deafness to it on."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @contextlib.contextmanager
 def running(command, **options):
     """Ends the process and all that it started."""
-    process = subprocess.Popen(command, start_new_session=True, **options)
+    process = subprocess.Popen(command, start_new_session=True, preexec_fn=_heed_ctrl_c, **options)
     try:
         yield process
     finally:
