@@ -1,5 +1,7 @@
 """The `roulette` command. Each command imports its work when called, so that --help is quick."""
 
+import atexit
+import gc
 import signal
 import sys
 from typing import Annotated
@@ -204,6 +206,8 @@ def main() -> None:
     # Like Ctrl-C, which stops the workers, closes MLflow's runs and gives up the study's claim.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Otherwise the exit spends a second collecting what the system is about to free.
+    atexit.register(gc.freeze)
     try:
         app()
     except (InputError, StudyError) as error:

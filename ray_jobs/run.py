@@ -72,12 +72,10 @@ def run_study(request: Request, conclude: Callable[[Summary], int]) -> int:
             fastest_precision=functools.cache(executor.fastest_precision),
         )
         run = _Run(request, plan, executor, held)
+        mirror = request.tracking and stack.enter_context(MirrorProcess(study, request.tracking))
         search, paired = run.reconcile()
-        mirror = (
-            stack.enter_context(MirrorProcess(study, request.tracking))
-            if request.tracking
-            else None
-        )
+        if mirror:
+            mirror.begin()
         if search.missing:
             run.train(search, "search trials")
             search, paired = run.reconcile(keep_failures=True)

@@ -33,6 +33,7 @@ def fill(study: StudyFolder, tracking: Tracking) -> bool:
 
     # The claim keeps this from writing beside a run's mirror.
     with claim(study, say), MirrorProcess(study, tracking) as mirror:
+        mirror.begin()
         refresh_report(study)
         return mirror.finish()
 

@@ -21,10 +21,11 @@ _STARTING_SECONDS = 120
 
 
 class MirrorProcess:
-    """Streams the study to MLflow from entry until `finish`."""
+    """Loads MLflow on entry, and streams the study to it from `begin` until `finish`."""
 
     def __init__(self, study: StudyFolder, tracking: Tracking) -> None:
         self._study, self._tracking = study, tracking
+        self._has_begun = False
         self._lines: queue.SimpleQueue[str] = queue.SimpleQueue()
 
     def __enter__(self) -> Self:
@@ -38,10 +39,13 @@ class MirrorProcess:
             # Ctrl-C is for the driver. The mirror then sees its input end, and closes its runs.
             start_new_session=True,
         )
-        # Not arguments: URIs may hold credentials, and any user can list a process's arguments.
-        self._send(pickle.dumps((self._study, self._tracking)))
         threading.Thread(target=self._listen, daemon=True).start()
         return self
+
+    def begin(self) -> None:
+        # Not arguments: URIs may hold credentials, and any user can list a process's arguments.
+        self._send(pickle.dumps((self._study, self._tracking)))
+        self._has_begun = True
 
     def finish(self) -> bool:
         """Wait while the mirror makes progress. Warns, and is False, if MLflow is incomplete."""
@@ -82,6 +86,8 @@ class MirrorProcess:
     ) -> None:
         assert self._child.stdin is not None
         self._child.stdin.close()
+        if not self._has_begun:
+            self._child.kill()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._child.wait(2)
 

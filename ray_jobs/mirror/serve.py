@@ -8,6 +8,7 @@ import threading
 import time
 
 from ray_jobs.mirror.process import ALIVE, DONE, FAILED, FINISH
+from ray_jobs.mirror.study import StudyMirror
 
 _PAUSE_SECONDS = 2.0
 _ORPHAN_SECONDS = 10.0  # Less than a claim takes to lapse, so that two mirrors never overlap.
@@ -40,8 +41,6 @@ def main() -> None:
         study, tracking = pickle.load(orders)
     driver = _Driver()
     driver.start()
-    from ray_jobs.mirror.study import StudyMirror
-
     _tell(ALIVE)
     mirror, verdict = None, ""
     while not verdict:

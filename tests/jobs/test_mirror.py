@@ -70,6 +70,7 @@ def test_a_faulty_server_costs_one_warning(study, capsys, fault):
         faulty_server(fault) as port,
         MirrorProcess(study, Tracking(f"http://me:hunter2@127.0.0.1:{port}", None)) as mirror,
     ):
+        mirror.begin()
         assert not mirror.finish()
     warning = capsys.readouterr().err
     assert (warning.count("Warning"), "roulette sync" in warning, "hunter2" in warning) == (
@@ -105,7 +106,8 @@ def test_epochs_show_while_a_trial_trains_and_a_stopped_driver_leaves_nothing_ru
             if "val_loss" in run.data.metrics
         )
 
-    with MirrorProcess(study, Tracking(mlflow, None)):
+    with MirrorProcess(study, Tracking(mlflow, None)) as mirror:
+        mirror.begin()
         wait_for(lambda: statuses() == ["FINISHED"] * 3 + ["RUNNING"])
     wait_for(lambda: mlflow_runs(mlflow, name)[1][0].info.status == "KILLED")
     assert statuses() == ["FINISHED"] * 3 + ["KILLED"]
