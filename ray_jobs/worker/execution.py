@@ -1,5 +1,6 @@
 """One job in one process: train a slice at a time, and store what each slice adds."""
 
+import gc
 import time
 import traceback
 import uuid
@@ -35,7 +36,9 @@ class Execution:
         if self._attempt is None and (stored := _stored_result(self._job)):
             return stored
         try:
-            self._attempt = self._attempt or _Attempt(self._job, self._hardware)
+            if self._attempt is None:
+                _free_earlier_trials()
+                self._attempt = _Attempt(self._job, self._hardware)
             return self._attempt.advance()
         except StudyError:
             raise
@@ -60,6 +63,12 @@ def store_failure(job: Job, trace: str) -> Update:
     error = f"{cause}\n\n{trace[-_MOST_ERROR_CHARACTERS:]}" if cause != trace else trace
     job.study.write("trials", job.key, [_trial_row(job, status="failed", error=error)])
     return Update(job.key, epoch=0, status="failed", notes=(f"failed: {cause}",))
+
+
+def _free_earlier_trials() -> None:
+    """A model in a reference cycle would hold its memory. Freezing keeps the next pass short."""
+    gc.collect()
+    gc.freeze()
 
 
 def _stored_result(job: Job) -> Update | None:
