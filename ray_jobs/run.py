@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from analysis.errors import StudyError
+from analysis.output.words import count
 from analysis.store import Store, StudyFolder
 from benchmarks.places import Places
 from benchmarks.rehearsal import check_plugins, rehearse
@@ -77,9 +78,9 @@ def run_study(request: Request, conclude: Callable[[Summary], int]) -> int:
         if mirror:
             mirror.begin()
         if search.missing:
-            run.train(search, "search trials")
+            run.train(search, "search trial")
             search, paired = run.reconcile(keep_failures=True)
-        run.train(paired, "trials")
+        run.train(paired, "trial")
         executor.close()
         code = conclude(Summary(run.trained, run.failed))
         if mirror:
@@ -117,7 +118,7 @@ class _Run:
             study.files.remove(TUNED_SUITE)
         return search, paired
 
-    def train(self, backlog: Backlog, title: str) -> None:
+    def train(self, backlog: Backlog, noun: str) -> None:
         request, stored = self._request, len(backlog.stored)
         jobs = [
             Job(
@@ -131,11 +132,11 @@ class _Run:
             )
             for planned in backlog.missing.values()
         ]
-        say(f"{request.name}: {len(jobs)} {title} to train, {stored} already stored.")
+        say(f"{request.name}: {count(len(jobs), noun)} to train, {stored} already stored.")
         if jobs:
             for outdated in ("report/check.json", "report/check.md"):
                 request.study.files.remove(outdated)
-            with show_progress(jobs, stored, title) as listener:
+            with show_progress(jobs, stored, f"{noun}s") as listener:
                 self._executor.run(jobs, listener)
         statuses = backlog.study.read("trials", ["status"], backlog.missing)["status"].to_pylist()
         succeeded = len(statuses) - statuses.count("failed")

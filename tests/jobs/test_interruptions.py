@@ -99,7 +99,7 @@ def test_a_truncated_file_is_named_and_its_trial_can_be_retrained(write, roulett
         assert (result.code, result.out) == (2, "")
         assert f"{file} is damaged" in result.err
     file.unlink()
-    assert "1 trials to train" in roulette(*RUN).err
+    assert "1 trial to train" in roulette(*RUN).err
     assert numbers() == before
 
 
