@@ -187,12 +187,12 @@ class Saboteur:
 
 
 @pytest.fixture
-def survive(write, roulette, cluster, s3, mlflow, tmp_path_factory):
+def survive(write, roulette, s3, mlflow, tmp_path_factory):
     """Strikes at one study until it ends, checks it, and gives the kills that were made."""
     workers, calm = tmp_path_factory.mktemp("saboteur") / "workers", tmp_path_factory.mktemp("calm")
     write(SLOW_MODEL.format(folder=str(workers)), "slow.py")
 
-    def survive(kills, seeds):
+    def survive(cluster, kills, seeds):
         write(SLOW_SUITE.format(seeds=seeds))
         assert roulette("run", "suite.yaml", "--no-ray", "--store", calm).code == 0
         workers.mkdir()
@@ -212,21 +212,19 @@ def survive(write, roulette, cluster, s3, mlflow, tmp_path_factory):
     return survive
 
 
-def test_every_kind_of_kill_leaves_the_scores_of_an_undisturbed_study(survive):
-    assert survive([(kill, 2.5) for kill in KILLS], seeds=10) == list(KILLS)
+def test_every_kind_of_kill_leaves_the_scores_of_an_undisturbed_study(survive, cluster):
+    assert survive(cluster, [(kill, 2.5) for kill in KILLS], seeds=10) == list(KILLS)
 
 
 def test_soak(survive, request, capsys):
     wanted, chance = request.config.getoption("--kills"), random.Random(0)
     if not wanted:
         pytest.skip("runs with --kills N")
-    made, studies = [], 0
+    made = []
     while len(made) < wanted:
-        made += survive(
-            [(chance.choice(KILLS), chance.uniform(0, 5)) for _ in range(wanted - len(made))],
-            seeds=10,
-        )
-        studies += 1
-    with capsys.disabled():
-        print(f"\n{studies} studies survived {dict(Counter(made))}")
+        kills = [(chance.choice(KILLS), chance.uniform(0, 5)) for _ in range(wanted - len(made))]
+        with services.ray_cluster() as cluster:
+            made += survive(cluster, kills[:10], seeds=10)
+        with capsys.disabled():
+            print(f"\nA study is whole. Kills so far: {dict(Counter(made))}")
     assert len(made) == wanted
