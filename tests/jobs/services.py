@@ -140,8 +140,5 @@ def ray_cluster():
             try:
                 yield cluster
             finally:
-                # A crash of Ray's own would otherwise vanish with the folder.
-                for log in Path(home).glob("*/session_latest/logs/gcs_server.err"):
-                    print(log.read_text()[-4000:], file=sys.stderr)
                 process.stdin.close()
                 process.wait(120)
