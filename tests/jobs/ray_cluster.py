@@ -1,13 +1,13 @@
 """A head and two worker nodes on loopback. Each line of input kills a node and starts another."""
 
 import json
-import os
 import sys
+from pathlib import Path
 
 from ray.cluster_utils import Cluster
 
 
-def main(folder, dashboard_port, port):
+def main(folder, dashboard_port):
     started = 0
 
     def options():
@@ -22,15 +22,14 @@ def main(folder, dashboard_port, port):
 
     head = {
         "num_cpus": 0,
-        "gcs_server_port": int(port),
         "include_dashboard": True,
         "dashboard_port": int(dashboard_port),
         **options(),
     }
-    # Otherwise a job finds its cluster among the machine's processes, and may pick another.
-    os.environ["RAY_ADDRESS"] = f"127.0.0.1:{port}"
     cluster = Cluster(initialize_head=True, head_node_args=head)
     try:
+        # Otherwise a job looks for its cluster among the machine's processes, and may find another.
+        Path(head["temp_dir"], "ray_current_cluster").write_text(cluster.address)
         workers = [cluster.add_node(num_cpus=1, **options()) for _ in range(2)]
         print(json.dumps({"address": cluster.address}), flush=True)
         for _ in sys.stdin:
