@@ -36,7 +36,7 @@ cifar100-mini:
   model: {name: convnet, widths: [32, 64, 64, 128]}
   epochs: 40
   augment: {crop: {padding: 2, mode: reflect}, flip: true, jitter: 0.1, cutout: 4}
-  targets: [0.50, 0.55, 0.60]
+  targets: [0.45, 0.50, 0.55]
 
 svhn:
   dataset: {name: svhn}
