@@ -19,9 +19,6 @@ from roulette_core import MEMBERS, Member, ResamplingSettings, RouletteSettings,
 Kind = Literal["fixed", "roulette", "resampling", "one-shot"]
 Resolver = Callable[[str], Callable[..., Any]]
 
-NEUTRAL_LR = 1e-3
-"""As `lr` of a mode with several members, it leaves each member at its own rate."""
-
 _MIXTURES: dict[str, Kind] = {
     "roulette": "roulette",
     "resampling": "resampling",

@@ -1,7 +1,6 @@
 """Trying a suite's plug-ins, data, models and optimizers before any trial is scheduled."""
 
 import contextlib
-import inspect
 from collections.abc import Iterator
 
 import torch
@@ -17,7 +16,7 @@ from benchmarks.training.learner import Learner
 from benchmarks.training.optimizers import build_member
 from benchmarks.trial import Trial
 from roulette_core import Member
-from roulette_core.building import check_arguments
+from roulette_core.building import check_arguments, takes_model
 
 
 def check_plugins(file: SuiteFile, places: Places) -> None:
@@ -75,7 +74,7 @@ def _parts(task: Task) -> str:
 def _check_exemption(mode: Mode, member: Member) -> None:
     if mode.decay_biases_and_norms or isinstance(member.optimizer, str):
         return
-    if next(iter(inspect.signature(member.optimizer).parameters), None) == "model":
+    if takes_model(member.optimizer):
         raise InputError(
             f"{member.name} takes the model and groups its weights itself, so "
             "`decay_biases_and_norms` cannot reach it"

@@ -52,6 +52,11 @@ def check_arguments(member: Member, model: nn.Module | None) -> None:
         raise TypeError(f"optimizer {member.name!r}: {error}") from error
 
 
+def takes_model(factory: Callable[..., Any]) -> bool:
+    """Whether the factory is called with the model in place of the parameters."""
+    return next(iter(inspect.signature(factory).parameters), None) == "model"
+
+
 def _build(member: Member, params: list[Any], model: nn.Module | None) -> Optimizer:
     if name := _library_name(member):
         return _build_known(name, params, model, member.args)
@@ -93,7 +98,7 @@ def _library_name(member: Member) -> str | None:
 
 
 def _first_argument(factory: Callable[..., Any], params: list[Any], model: nn.Module | None) -> Any:
-    if next(iter(inspect.signature(factory).parameters), None) != "model":
+    if not takes_model(factory):
         return params
     if model is None:
         raise TypeError("its factory takes the model. Pass model= as well as the parameters.")

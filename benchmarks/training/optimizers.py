@@ -6,11 +6,12 @@ from torch import nn
 from torch.optim import Optimizer
 
 from benchmarks.errors import InputError
-from benchmarks.mode import NEUTRAL_LR, Mode
+from benchmarks.mode import Mode
 from benchmarks.places import Places
 from benchmarks.streams import stream_seed
 from benchmarks.trial import Trial
 from roulette_core import Member, ResamplingSettings, Roulette, build_optimizer
+from roulette_core.pool import NEUTRAL
 
 
 def build_member(mode: Mode, member: Member, model: nn.Module) -> Optimizer:
@@ -33,7 +34,7 @@ def build_member(mode: Mode, member: Member, model: nn.Module) -> Optimizer:
         )
     if is_scaled:
         for group in optimizer.param_groups:
-            group["lr"] *= mode.scales()["lr"] / NEUTRAL_LR
+            group["lr"] *= mode.scales()["lr"] / NEUTRAL["lr"]
     return optimizer
 
 

@@ -2,7 +2,7 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from benchmarks.data.images import EXTRA_CORRUPTIONS
 from benchmarks.training.courses import Course
@@ -34,22 +34,23 @@ def conclude(course: Course) -> Outcome:
 
 
 def _score_split(learner: Learner, split: str, stored_as: str | None = None) -> list[Metric]:
-    scores = learner.objective.metrics(*learner.predict(split))
-    return [Metric(stored_as or split, name, value) for name, value in scores.items()]
+    return _rows(stored_as or split, learner.objective.metrics(*learner.predict(split)))
 
 
 def _score_tests(learner: Learner) -> tuple[list[Metric], list[RocPoint]]:
     """Every test split, one at a time, so that memory holds one split's predictions."""
-    metrics = [
-        metric for split in learner.feed.test_splits for metric in _score_split(learner, split)
-    ]
-    curve = learner.objective.roc(*learner.predict("test"))
-    roc = (
-        [RocPoint("test", *map(float, point)) for point in zip(*curve, strict=True)]
-        if curve
-        else []
-    )
+    metrics: list[Metric] = []
+    roc: list[RocPoint] = []
+    for split in learner.feed.test_splits:
+        predicted = learner.predict(split)
+        metrics += _rows(split, learner.objective.metrics(*predicted))
+        if split == "test" and (curve := learner.objective.roc(*predicted)):
+            roc = [RocPoint(split, *map(float, point)) for point in zip(*curve, strict=True)]
     return metrics + list(_corruption_means(metrics)), roc
+
+
+def _rows(split: str, scores: Mapping[str, float]) -> list[Metric]:
+    return [Metric(split, name, value) for name, value in scores.items()]
 
 
 def _corruption_means(metrics: Iterable[Metric]) -> Iterator[Metric]:
