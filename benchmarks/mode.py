@@ -56,6 +56,8 @@ class Mode(Settings):
     """A library optimizer, a plug-in, `roulette`, `resampling` or `one-shot`."""
     args: dict[str, JsonValue] = Field(default_factory=dict)
     schedule: Schedule | None = None
+    average: float | None = Field(None, gt=0, le=1, strict=True)
+    """Score and keep an average of the weights over about this last share of the steps."""
     decay_biases_and_norms: StrictBool = True
     closure: StrictBool = False
     """Pass `step` a closure even though its signature does not demand one."""

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import torch
 
@@ -12,11 +13,20 @@ from benchmarks.places import Places
 from benchmarks.plugins import blaming, load_plugin
 from benchmarks.suite import SuiteFile
 from benchmarks.task import Task
+from benchmarks.training.effort import counting_products, effort
 from benchmarks.training.learner import Learner
 from benchmarks.training.optimizers import build_member
 from benchmarks.trial import Trial
 from roulette_core import Member
 from roulette_core.building import check_arguments, takes_model
+
+
+@dataclass(frozen=True)
+class Rehearsed:
+    fingerprint: str
+    """Of the task's data."""
+    effort: float
+    """Roughly how long its trials are, on a scale that serves only to rank tasks."""
 
 
 def check_plugins(file: SuiteFile, places: Places) -> None:
@@ -40,24 +50,30 @@ def check_plugins(file: SuiteFile, places: Places) -> None:
                     _check_exemption(mode, member)
 
 
-def rehearse(file: SuiteFile, places: Places) -> dict[str, str]:
-    """Prepare each task's data, and build its model and optimizers. Gives the fingerprints."""
-    fingerprints = {}
+def rehearse(file: SuiteFile, places: Places) -> dict[str, Rehearsed]:
+    """Prepare each task's data, and build its model and optimizers."""
+    rehearsed = {}
     for index, task in enumerate(file.suite.tasks):
         with _at(file, "tasks", index):
-            fingerprints[task.name] = task.dataset.prepare(places)
+            fingerprint = task.dataset.prepare(places)
             plain = task.model_copy(update={"precision": "fp32", "compile": False})
             learner = Learner(
                 Trial(plain, file.suite.modes[0], file.suite.seeds[0], ""), places, Hardware()
             )
-            with blaming(f"trying a batch on {_parts(task)}"):
-                learner.try_a_batch()
+            with (
+                blaming(f"trying a batch on {_parts(task)}"),
+                counting_products(learner.model) as products,
+            ):
+                examples = learner.try_a_batch()
+            rehearsed[task.name] = Rehearsed(
+                fingerprint, effort(task, learner.feed.train_size, sum(products) / examples)
+            )
         for number, mode in enumerate(file.suite.modes):
             with _at(file, "modes", number), blaming(mode.optimizer):
                 for variant in _variants(file, mode, task):
                     for member in variant.members(places):
                         build_member(variant, member, learner.model)
-    return fingerprints
+    return rehearsed
 
 
 def _variants(file: SuiteFile, mode: Mode, task: Task) -> list[Mode]:

@@ -2,14 +2,14 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from analysis.errors import StudyError
 from analysis.output.words import count
 from analysis.store import Store, StudyFolder
 from benchmarks.places import Places
-from benchmarks.rehearsal import check_plugins, rehearse
+from benchmarks.rehearsal import Rehearsed, check_plugins, rehearse
 from benchmarks.suite import SuiteFile
 from ray_jobs.backlog import Backlog
 from ray_jobs.claim import Claim, claim
@@ -58,7 +58,7 @@ def run_study(request: Request, conclude: Callable[[Summary], int]) -> int:
             "folder's absolute path."
         )
     check_plugins(request.file, request.places)
-    fingerprints = rehearse(request.file, request.places)
+    rehearsed = rehearse(request.file, request.places)
     executor = OnRay(suite.resources, say) if request.use_ray else InProcess(suite.resources)
     with contextlib.ExitStack() as stack:
         held = stack.enter_context(claim(study, say))
@@ -69,10 +69,10 @@ def run_study(request: Request, conclude: Callable[[Summary], int]) -> int:
             request.places,
             request.name,
             earlier=study.find_manifest(),
-            fingerprints=fingerprints,
+            fingerprints={name: task.fingerprint for name, task in rehearsed.items()},
             fastest_precision=functools.cache(executor.fastest_precision),
         )
-        run = _Run(request, plan, executor, held)
+        run = _Run(request, plan, executor, held, rehearsed)
         mirror = request.tracking and stack.enter_context(MirrorProcess(study, request.tracking))
         search, paired = run.reconcile()
         if mirror:
@@ -89,8 +89,16 @@ def run_study(request: Request, conclude: Callable[[Summary], int]) -> int:
 
 
 class _Run:
-    def __init__(self, request: Request, plan: Plan, executor: Executor, held: Claim) -> None:
+    def __init__(
+        self,
+        request: Request,
+        plan: Plan,
+        executor: Executor,
+        held: Claim,
+        tasks: Mapping[str, Rehearsed],
+    ) -> None:
         self._request, self._plan, self._executor, self._claim = request, plan, executor, held
+        self._tasks = tasks
         self._commit = provenance.commit(request.places.suite_dir)
         self.trained = self.failed = 0
 
@@ -132,6 +140,8 @@ class _Run:
             )
             for planned in backlog.missing.values()
         ]
+        # Longest first, so that no worker starts a long trial as the others run out of work.
+        jobs.sort(key=lambda job: -self._tasks[job.key.task].effort)
         say(f"{request.name}: {count(len(jobs), noun)} to train, {stored} already stored.")
         if jobs:
             for outdated in ("report/check.json", "report/check.md"):

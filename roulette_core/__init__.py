@@ -14,6 +14,7 @@ from roulette_core.scores import Direction, improves
 from roulette_core.settings import ResamplingSettings, RouletteSettings
 
 if TYPE_CHECKING:
+    from roulette_core.averaging import WeightAverage
     from roulette_core.building import build_optimizer
     from roulette_core.needs import evaluation_weights, needs_closure, needs_graph
     from roulette_core.resampling import Resampling, one_shot
@@ -30,6 +31,7 @@ __all__ = [
     "Roulette",
     "RouletteSettings",
     "Round",
+    "WeightAverage",
     "build_optimizer",
     "evaluation_weights",
     "improves",
@@ -42,7 +44,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        for module in ("building", "needs", "resampling", "roulette"):
+        for module in ("averaging", "building", "needs", "resampling", "roulette"):
             if found := getattr(import_module(f"{__name__}.{module}"), name, None):
                 globals()[name] = found
                 return found

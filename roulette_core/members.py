@@ -95,6 +95,7 @@ _define(
     lr=1e-3,
     weight_decay=1e-4,
     adjust_lr_fn="match_rms_adamw",
+    convolutions=False,
     adamw="keras-adam",
     adamw_weight_decay=0.004,
 )

@@ -79,5 +79,12 @@ def _normalised(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Seq
     return nn.Sequential(convolution(inputs, outputs, size, stride), nn.BatchNorm2d(outputs))
 
 
+class _MeanOverPixels(nn.Module):
+    """Its gradient is channels-last. Adaptive pooling's is not, which slows the layers before."""
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return images.permute(0, 2, 3, 1).mean((1, 2))
+
+
 def _head(channels: int, outputs: int) -> list[nn.Module]:
-    return [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, outputs)]
+    return [_MeanOverPixels(), nn.Linear(channels, outputs)]

@@ -12,7 +12,7 @@ from benchmarks.training.learner import Learner
 from benchmarks.training.optimizers import build_member, build_roulette, resampling_settings
 from benchmarks.training.records import Epoch, History, Scout
 from benchmarks.trial import Trial
-from roulette_core import Resampling, Roulette, Round, evaluation_weights, improves, one_shot
+from roulette_core import Resampling, Roulette, Round, improves, one_shot
 
 
 @dataclass
@@ -74,8 +74,7 @@ class Epochs(Course):
         self._judge(epoch)
 
     def last_weights(self) -> Mapping[str, Any]:
-        with evaluation_weights(self.optimizer):
-            return self.learner.copy_weights()
+        return self.learner.copy_weights(self.optimizer)
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"optimizer": self.optimizer.state_dict()}
@@ -118,7 +117,7 @@ class OneShot(Epochs):
             return
         settings = resampling_settings(self.trial, self.places)
         callbacks = _Scouting(self.learner, self.trial).callbacks()
-        found, _ = one_shot(self.learner.model, settings, **callbacks)
+        found, _ = one_shot(self.learner.trained, settings, **callbacks)
         _record(found, self.history, self.learner)
         if found.kept:
             self._judge(self.history.epochs[-1])
@@ -140,7 +139,7 @@ class Rounds(Course):
         super().__init__(trial, learner, places)
         callbacks = _Scouting(learner, trial).callbacks()
         self._resampling: Resampling[Epoch] = Resampling(
-            learner.model, resampling_settings(trial, places), **callbacks
+            learner.trained, resampling_settings(trial, places), **callbacks
         )
 
     def advance(self) -> None:
@@ -196,7 +195,7 @@ def _record(found: Round[Epoch], history: History, learner: Learner) -> None:
                 epoch,
                 optimizer=found.winner,
                 epoch_equivalents=len(learner.durations) - (len(kept) - done),
-                train_seconds=sum(learner.durations) - sum(durations[done:]),
+                train_seconds=learner.seconds - sum(durations[done:]),
             )
             for done, epoch in enumerate(kept, 1)
         ]

@@ -1,4 +1,4 @@
-"""Building a mode's optimizers over a trial's model."""
+"""Building a mode's optimizers over a trial's model, and setting their rates."""
 
 from typing import Any
 
@@ -60,6 +60,16 @@ def resampling_settings(trial: Trial, places: Places) -> ResamplingSettings:
     task = trial.task
     of_the_task = {"direction": task.better, "min_delta": task.min_delta, "max_epochs": task.epochs}
     return trial.mode.resampling_settings(places).model_copy(update=of_the_task)
+
+
+def scale_rates(optimizer: Optimizer, multiplier: float) -> None:
+    """Set each group's rate to a multiple of what it would be without a schedule."""
+    for group in optimizer.param_groups:
+        group.setdefault("initial_lr", group["lr"])
+        if group["lr"] != group.get("scheduled_lr", group["lr"]):
+            # The optimizer has changed its own rate, and the schedule scales that.
+            group["initial_lr"] *= group["lr"] / group["scheduled_lr"]
+        group["lr"] = group["scheduled_lr"] = group["initial_lr"] * multiplier
 
 
 def _parameters(mode: Mode, model: nn.Module) -> list[Any]:

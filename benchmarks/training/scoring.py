@@ -27,7 +27,7 @@ def conclude(course: Course) -> Outcome:
         epochs=len(course.history.epochs),
         best_epoch=course.best.epoch,
         epoch_equivalents=len(learner.durations),
-        train_seconds=sum(learner.durations),
+        train_seconds=learner.seconds,
         parameters=sum(weight.numel() for weight in learner.model.parameters()),
     )
     return Outcome(summary, metrics, roc, course.best.weights)

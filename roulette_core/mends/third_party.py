@@ -11,6 +11,7 @@ import torch
 import torch_optimizer
 from torch.optim.optimizer import ParamsT
 
+from roulette_core.mends.bundled import Bundled
 from roulette_core.mends.mended import Copyable, Group, Mended, count_step, evaluate, unhooked
 
 
@@ -60,7 +61,7 @@ class RangerVA(_Ranger, torch_optimizer.RangerVA):
     pass
 
 
-class Ranger(_Ranger, torch_optimizer.Ranger):
+class Ranger(_Ranger, Bundled, torch_optimizer.Ranger):
     """Ranger that calls its closure, and also takes `N_sma_threshold` spelt so."""
 
     def __init__(self, params: ParamsT, **args: Any) -> None:
@@ -69,7 +70,7 @@ class Ranger(_Ranger, torch_optimizer.Ranger):
         super().__init__(params, **args)
 
 
-class Adan(Mended, adan_pytorch.Adan):
+class Adan(Bundled, adan_pytorch.Adan):
     """Adan with the published betas and the published first step."""
 
     def __init__(
@@ -94,6 +95,10 @@ class Adan(Mended, adan_pytorch.Adan):
                 "n": betas[2] * grad.square(),
             }
         self._library_step(group, betas=betas)
+
+    def _fits(self, param: torch.Tensor, group: Group) -> bool:
+        # A restart is decided for each tensor.
+        return group["restart_cond"] is None and super()._fits(param, group)
 
 
 class Lamb(Mended, torch_optimizer.Lamb):

@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 import torch
 from torch import nn
-from torch.optim import Optimizer
 from torch.optim.optimizer import ParamsT
 
 from roulette_core.kernels import fast_kernels
@@ -41,6 +40,7 @@ class SGD(Mended, torch.optim.SGD):
 class Muon(Mended):
     """torch's Muon for the hidden weight matrices, and AdamW at the same rate for the rest.
 
+    With `convolutions`, a kernel counts as a matrix with a row for each output channel.
     `adamw_weight_decay` gives the rest a decay of its own, which follows a group's
     `weight_decay` in proportion. Other arguments are torch.optim.Muon's.
     """
@@ -49,6 +49,7 @@ class Muon(Mended):
         self,
         params: ParamsT,
         model: nn.Module | None = None,
+        convolutions: bool = True,
         adamw: Literal["adamw", "keras-adam"] = "adamw",
         adamw_weight_decay: float | None = None,
         **args: Any,
@@ -62,7 +63,9 @@ class Muon(Mended):
         kernels = fast_kernels(kind, everything, model, {})
         self._adamw = kind([{"params": []}], weight_decay=adamw_weight_decay or 0.0, **kernels)
         self._adamw_decay = adamw_weight_decay
-        self._hidden = set(hidden_matrices(everything, model))
+        self._hidden = {
+            param for param in hidden_weights(everything, model) if convolutions or param.ndim == 2
+        }
         for group in self.param_groups:
             group |= kernels  # loading reads this to put step counts on the right device
 
@@ -76,26 +79,39 @@ class Muon(Mended):
             "weight_decay": decay,
             "steps": group.get("steps", 0),
         }
-        hidden = group | {"params": [param for param in group["params"] if param in self._hidden]}
-        self._delegate(self._muon, hidden)
-        self._delegate(self._adamw, rest)
+        self._adamw.state, self._adamw.param_groups = self.state, [rest]
+        self._adamw.step()
         group["steps"] = rest["steps"]
+        self._step_hidden(group)
 
-    def _delegate(self, part: Optimizer, group: Group) -> None:
-        part.state, part.param_groups = self.state, [group]
-        part.step()
+    def _step_hidden(self, group: Group) -> None:
+        matrices = {}
+        for param in group["params"]:
+            if param in self._hidden and param.grad is not None:
+                matrices[param] = param.detach().flatten(1)
+                matrices[param].grad = param.grad.flatten(1)
+        self._muon.state.update({matrix: self.state[param] for param, matrix in matrices.items()})
+        self._muon.param_groups = [group | {"params": list(matrices.values())}]
+        try:
+            self._muon.step()
+        finally:
+            self._muon.state.clear()
+            self._muon.param_groups = []
+        for param, matrix in matrices.items():
+            if matrix.data_ptr() != param.data_ptr():  # a channels-last kernel was copied
+                param.copy_(matrix.view(param.shape))
 
 
-def hidden_matrices(params: Sequence[torch.Tensor], model: nn.Module | None) -> list[torch.Tensor]:
-    """The 2-D weights, less the last, which is the output layer's, and a model's embeddings."""
+def hidden_weights(params: Sequence[torch.Tensor], model: nn.Module | None) -> list[torch.Tensor]:
+    """Matrices and kernels, less the last, which is the output layer's, and embeddings."""
     if model is None:
-        return [param for param in params if param.ndim == 2][:-1]
+        return [param for param in params if param.ndim >= 2][:-1]
     weights, tables = [], set()
     for path, module in model.named_modules():
         is_table = isinstance(module, nn.Embedding | nn.EmbeddingBag) or "embed" in path.lower()
         for name, param in module.named_parameters(recurse=False):
             if is_table:
                 tables.add(param)
-            elif param.ndim == 2 and "weight" in name:
+            elif param.ndim >= 2 and "weight" in name and not isinstance(module, nn.LayerNorm):
                 weights.append(param)
     return [param for param in weights[:-1] if param not in tables]

@@ -99,7 +99,16 @@ def test_a_pool_of_one_is_the_fixed_mode(train, member):
 
 
 @pytest.mark.parametrize(
-    "mode", [ROULETTE, "adamw-cosine", "ror-schedule-free", "ror-sp", "one-shot"]
+    "mode",
+    [
+        ROULETTE,
+        "adamw-cosine",
+        "ror-schedule-free",
+        "ror-sp",
+        "one-shot",
+        "{use: sgd, average: 0.2}",
+        "{use: ror-sp, average: 0.2}",
+    ],
 )
 def test_resuming_at_every_checkpoint_changes_nothing(write, begin, train, mode):
     write(DROPOUT_MODEL, "model.py")
@@ -112,6 +121,34 @@ def test_resuming_at_every_checkpoint_changes_nothing(write, begin, train, mode)
         course.load_state_dict(torch.load(io.BytesIO(saved.getvalue()), weights_only=True))
         course.advance()
     assert numbers(course) == numbers(train(mode, DROPOUT_TASK))
+
+
+def test_averaging_changes_what_is_scored_and_nothing_that_is_trained(write, train):
+    write(DROPOUT_MODEL, "model.py")
+    plain, averaged = (train(mode, DROPOUT_TASK) for mode in ("sgd", "{use: sgd, average: 0.5}"))
+    torch.testing.assert_close(
+        averaged.learner.model.state_dict(), plain.learner.model.state_dict(), rtol=0, atol=0
+    )
+    for ours, theirs in zip(averaged.history.epochs, plain.history.epochs, strict=True):
+        assert ours.train_loss == theirs.train_loss
+        assert ours.val_loss != theirs.val_loss
+
+
+@pytest.mark.parametrize("mode", ["sgd", "ror-schedule-free", "ror-sp", "one-shot"])
+def test_the_kept_weights_are_the_average_that_was_validated(write, train, mode):
+    write(DROPOUT_MODEL, "model.py")
+    course = train(f"{{use: {mode}, average: 0.5}}", DROPOUT_TASK)
+    outcome = conclude(course)
+    scores = {(row.split, row.metric): row.value for row in outcome.metrics}
+    assert scores["val", "loss"] == course.history.epochs[outcome.summary.best_epoch - 1].val_loss
+
+
+def test_a_losing_scout_leaves_no_trace_in_the_average(write, train):
+    write(DROPOUT_MODEL, "model.py")
+    idle = "{name: idle, optimizer: sgd, args: {lr: 0}}"
+    mixture = f"{{use: ror-sp, average: 0.5, args: {{candidates: [{idle}, sgd]}}}}"
+    ours, alone = (train(mode, DROPOUT_TASK) for mode in (mixture, "{use: sgd, average: 0.5}"))
+    assert [e.val_loss for e in ours.history.epochs] == [e.val_loss for e in alone.history.epochs]
 
 
 def test_a_diverged_trial_ends_and_is_scored_at_its_best_weights(write, train):

@@ -6,7 +6,7 @@ import torch_optimizer
 from torch import nn
 
 from roulette_core import Member, build_optimizer
-from roulette_core.mends.torch_optim import hidden_matrices
+from roulette_core.mends.torch_optim import hidden_weights
 
 
 def average(state, key, value, decay):
@@ -103,13 +103,59 @@ def test_muon_follows_keras_on_hidden_weights_to_the_precision_of_bfloat16():
     assert relative_error("ror-muon", keras_muon, 1, 1, [output_layer]) < 0.03
 
 
-def test_muon_leaves_out_embeddings_convolutions_tables_and_the_output_layer():
+def test_muon_leaves_out_embeddings_tables_and_the_output_layer():
     model = nn.Sequential(
         nn.Embedding(5, 4), nn.Conv2d(1, 1, 3), nn.Linear(4, 4), nn.Linear(4, 4), nn.Linear(4, 5)
     )
     model.positions = nn.Parameter(torch.zeros(3, 4))
     model[-1].weight = model[0].weight
-    assert set(hidden_matrices([], model)) == {model[2].weight, model[3].weight}
+    assert set(hidden_weights([], model)) == {layer.weight for layer in model[1:4]}
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_muon_steps_a_kernel_as_torchs_muon_steps_its_matrix(layout):
+    generator = torch.Generator().manual_seed(0)
+    start, *gradients = torch.randn(4, 5, 2, 3, 3, generator=generator)
+    kernel = nn.Parameter(start.clone(memory_format=layout))
+    matrix = nn.Parameter(start.reshape(5, 18).clone())
+    ours = build_optimizer("muon", [kernel, nn.Parameter(torch.zeros(2, 5))])
+    theirs = torch.optim.Muon([matrix])
+    for gradient in gradients:
+        kernel.grad = gradient.clone(memory_format=layout)
+        matrix.grad = gradient.reshape(5, 18).clone()
+        ours.step()
+        theirs.step()
+    assert torch.equal(kernel.reshape(5, 18), matrix)
+
+
+def test_resamplings_muon_leaves_kernels_to_adam():
+    kernel = nn.Parameter(torch.zeros(5, 2, 3, 3))
+    kernel.grad = torch.rand(5, 2, 3, 3) + 1
+    build_optimizer("ror-muon", [kernel, nn.Parameter(torch.zeros(2, 5))]).step()
+    assert kernel.flatten().tolist() == pytest.approx([-1e-3] * 90, rel=1e-4)
+
+
+@pytest.mark.parametrize("name", ["adan", "ranger"])
+def test_bundled_tensors_step_as_they_would_alone(name, through_file):
+    generator = torch.Generator().manual_seed(0)
+    shapes = [(), (3,), (4, 5), (2, 3, 2, 2), (7,), (200, 100)]
+    together = [nn.Parameter(torch.randn(shape, generator=generator)) for shape in shapes]
+    together[3].data = together[3].data.to(memory_format=torch.channels_last)
+    apart = [nn.Parameter(param.detach().clone()) for param in together]
+    bundled, singles = build_optimizer(name, together), [build_optimizer(name, [p]) for p in apart]
+    for step in range(30):
+        for index, (ours, theirs) in enumerate(zip(together, apart, strict=True)):
+            # Two tensors skip steps, so that bundles split and join again.
+            idle = (step, index) in {(0, 1), (9, 2), (10, 2), (14, 1)}
+            theirs.grad = None if idle else torch.randn(ours.shape, generator=generator)
+            ours.grad = None if idle else theirs.grad.clone()
+        if step == 20:
+            state, bundled = through_file(bundled.state_dict()), build_optimizer(name, together)
+            bundled.load_state_dict(state)
+        for optimizer in (bundled, *singles):
+            optimizer.step()
+    torch.testing.assert_close(together, apart, rtol=1e-6, atol=1e-7)
+    assert set(bundled.state) == set(together)
 
 
 def test_a_group_without_decay_spares_muons_adamw_part_too():

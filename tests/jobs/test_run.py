@@ -37,6 +37,24 @@ def test_the_json_report_agrees_with_scipy_on_the_parquet_files(write, roulette)
     )
 
 
+@pytest.mark.usefixtures("no_report")
+def test_the_longest_task_starts_first_and_seeds_stay_together(write, roulette):
+    write("""
+        name: tiny
+        seeds: [1, 2]
+        modes: [sgd, adamw]
+        tasks:
+          - {name: short, use: digits, epochs: 1}
+          - {name: wide, use: digits, epochs: 1, model: {widths: [1024, 1024]}}
+          - {name: long, use: digits, epochs: 2}
+    """)
+    assert roulette(*RUN).code == 0
+    started = sorted(rows("trials"), key=lambda row: row["started_at"])
+    assert [(row["task"], row["seed"]) for row in started] == [
+        (task, seed) for task in ("wide", "long", "short") for seed in (1, 1, 2, 2)
+    ]
+
+
 def test_the_tutorial_runs(roulette, tmp_path):
     shutil.copytree(EXAMPLES / "own", tmp_path / "own")
     suite = tmp_path / "own/suite.yaml"
