@@ -31,6 +31,8 @@ perf gpu: export PYTHONPATH := $(CURDIR)/.venv/author
 
 perf: .venv/author
 	$(BIN)/python perf/epochs.py --workers 0 1
+	$(BIN)/python perf/limits.py
+	$(BIN)/python perf/parts.py
 	$(BIN)/python perf/studies.py
 	$(BIN)/python perf/augmentation.py --workers 0 1 2
 	$(BIN)/python perf/step_overhead.py

@@ -46,7 +46,8 @@ def resnet(depth: int, width: int) -> dict[str, Any]:
 AGAINST_STOCK = {
     "cpu": {
         "ResNet-20, CIFAR recipe": Work("cifar100", 512, resnet(20, 16)),
-        "the same, both in fp32": Work("cifar100", 512, resnet(20, 16) | {"precision": "fp32"}),
+        "ResNet-20, both in fp32": Work("cifar100", 512, resnet(20, 16) | {"precision": "fp32"}),
+        "ResNet-8 at width 64": Work("cifar100", 128, resnet(8, 64)),
         "MNIST MLP": Work("mnist", 12_800, {}),
         "MNIST MLP, both in fp32": Work("mnist", 12_800, {"precision": "fp32"}),
     },
@@ -64,7 +65,7 @@ class Bench:
         self._hardware = Hardware(os.cpu_count() or 1, gpus=float(options.device == "cuda"))
 
     def against_stock(self, work: Work) -> Iterator[tuple[float, float]]:
-        course, images = self._ours(work, ROULETTE)
+        course, images = self.ours(work, ROULETTE)
         device = self._hardware.device
 
         def stock(workers: int) -> StockLoop:
@@ -88,13 +89,13 @@ class Bench:
 
     def against_adamw(self, work: Work) -> Iterator[tuple[float, float]]:
         """The other side is the roulette here, so that the ratio is its overhead."""
-        courses = [self._ours(work, mode)[0] for mode in ("adamw", ROULETTE)]
+        courses = [self.ours(work, mode)[0] for mode in ("adamw", ROULETTE)]
         for repeat in range(self._options.repeats + 1):
             times = np.mean([list(map(_epoch_seconds, courses)) for _ in range(TURNS)], axis=0)
             if repeat:
                 yield times[0], times[1]
 
-    def _ours(self, work: Work, mode: Any) -> tuple[Course, NDArray[np.uint8]]:
+    def ours(self, work: Work, mode: Any) -> tuple[Course, NDArray[np.uint8]]:
         shape = (work.images + 1, *RECIPES[work.task].shape)
         images = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
         labels, name = np.arange(len(images)) % 10, f"{work.task}-{work.images}.npz"

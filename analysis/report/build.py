@@ -3,9 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 
-from analysis.errors import StudyError
+from analysis.errors import StudyError, suggestion
 from analysis.output.records import to_json
 from analysis.output.words import listing
 from analysis.provenance import Origin, origins
@@ -119,8 +118,7 @@ def _as_asked(
 
 def _require(manifest: Manifest, noun: str, name: str, names: list[str]) -> None:
     if name not in names:
-        nearest = get_close_matches(name, names, n=1)
-        hint = f"Did you mean {nearest[0]!r}?" if nearest else f"It has {listing(names, most=20)}."
+        hint = suggestion(name, names, f"It has {listing(names, most=20)}.")
         raise StudyError(f"the study {manifest.name!r} has no {noun} {name!r}. {hint}")
 
 

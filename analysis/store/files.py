@@ -13,8 +13,8 @@ from pyarrow import fs as arrow_fs
 
 from analysis.errors import StudyError
 
-# A password may hold a slash, but an @ after a bare host or a port belongs to the path.
-_USER_INFO = re.compile(r"(?<=://)(?:[^/\s:]*:(?!\d+/)\S*|[^/\s]*)@")
+# A password may hold a slash or a space, but an @ after a bare host or a port belongs to the path.
+_USER_INFO = re.compile(r"(?<=://)(?:[^/\n:]*:(?!\d+/)(?:(?:(?!://).)*|\S*)|[^/\s]*)@")
 _SECRET_OPTION = re.compile(
     r"([?&][\w.-]*(?:secret|token|passw|pwd|key|sig|connect)[\w.-]*=)[^&\s]*", re.I
 )

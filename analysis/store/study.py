@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +14,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow.fs import FileType
 
-from analysis.errors import StudyError
+from analysis.errors import StudyError, suggestion
 from analysis.store.files import Files
 from analysis.store.manifest import FORMAT_VERSION, Manifest, TrialKey
 from analysis.store.schemas import SCHEMAS, Folder
 
 _MANIFEST = "study.json"
 _FOLDER_NAME = re.compile(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]*")
+_WEIGHTS = "weights"
 _MOST_NAME_BYTES = 200
 _REMOTE_READERS = 16
 
@@ -31,6 +31,10 @@ def safe_stem(*names: str) -> str:
     """Users' names as part of a file's: readable, safe anywhere, and unique by their digest."""
     words = (re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40] or "x" for name in names)
     return "_".join([*words, hashlib.sha256(json.dumps(names).encode()).hexdigest()[:10]])
+
+
+def weights_file(stem: str) -> str:
+    return f"{_WEIGHTS}/{stem}.pt"
 
 
 def file_stem(key: TrialKey) -> str:
@@ -114,8 +118,8 @@ class StudyFolder:
             for folder in SCHEMAS
             for stem in stems & self.stamps(folder).keys()
         ]
-        weights = {entry.base_name for entry in (self.files / "weights").entries()}
-        names += [f"weights/{stem}.pt" for stem in stems if f"{stem}.pt" in weights]
+        kept = {f"{_WEIGHTS}/{entry.base_name}" for entry in (self.files / _WEIGHTS).entries()}
+        names += kept.intersection(map(weights_file, stems))
         if keep_in is not None:
             for name in names:
                 self.files.write(f"{keep_in}/{name}", self.files.read(name) or b"")
@@ -155,8 +159,7 @@ class Store:
         """The study `name`, which must exist."""
         folder = self.folder(name)
         if folder.find_manifest() is None:
-            nearest = get_close_matches(name, self.names(), n=1)
-            hint = f"Did you mean {nearest[0]!r}?" if nearest else "`roulette list` shows them."
+            hint = suggestion(name, self.names(), "`roulette list` shows them.")
             raise StudyError(f"there is no study {name!r} in {self.files.location}. {hint}")
         return folder
 

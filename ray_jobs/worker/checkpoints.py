@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from analysis.store import StudyFolder, TrialKey
-from analysis.store.study import file_stem
+from analysis.store.study import file_stem, weights_file
 
 _FOLDER = "_checkpoints"
 
@@ -47,7 +47,7 @@ def remove_checkpoints(study: StudyFolder, keys: list[TrialKey]) -> None:
 
 def save_weights(study: StudyFolder, key: TrialKey, weights: Mapping[str, torch.Tensor]) -> None:
     on_host = {name: one.cpu() if torch.is_tensor(one) else one for name, one in weights.items()}
-    study.files.write(f"weights/{file_stem(key)}.pt", _serialised(on_host))
+    study.files.write(weights_file(file_stem(key)), _serialised(on_host))
 
 
 def _serialised(content: Any) -> bytes:

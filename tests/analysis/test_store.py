@@ -68,6 +68,7 @@ def test_a_later_format_is_refused(folder):
             "https://host/x?access_token=hunter2&region=a",
             "https://host/x?access_token=...&region=a",
         ),
+        ("mysql://a b:hunter 2@db/x or s3://k:hunter2@b", "mysql://db/x or s3://b"),
         ("s3://bucket/me@lab/results", "s3://bucket/me@lab/results"),
         ("file:///home/me@lab", "file:///home/me@lab"),
         ("http://token@host:5000/a@b", "http://host:5000/a@b"),

@@ -1,0 +1,88 @@
+"""Does a fast path change accuracy? Each is paired with the plain path, seed by seed.
+
+    python perf/fast_paths.py [--seeds 8] [--data-dir DIR]
+
+The plain path is fp32 with contiguous inputs, torch's own dense layers, and optimizers that step
+one tensor at a time. The mode is the roulette, so that all its members' kernels take part.
+"""
+
+import argparse
+import contextlib
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from analysis.stats.paired import estimate
+from benchmarks.hardware import Hardware
+from benchmarks.mode import Mode
+from benchmarks.places import Places
+from benchmarks.suite.expansion import expand
+from benchmarks.task import Task
+from benchmarks.training import conclude, start
+from benchmarks.trial import Trial
+from ray_jobs.locations import places_for
+
+MODE = {"use": "roulette", "args": {"warmup_epochs": 2}, "schedule": "linear"}
+TASKS: dict[str, dict[str, Any]] = {
+    "MNIST MLP": {"use": "mnist", "epochs": 5},
+    "ResNet-8 on ten classes of CIFAR-100": {
+        "use": "cifar100-mini",
+        "dataset": {"classes": 10},
+        "model": {"name": "resnet", "depth": 8, "width": 16},
+        "epochs": 8,
+    },
+}
+PATHS: dict[str, dict[str, Any]] = {
+    "plain": {"precision": "fp32", "channels_last": False},
+    "fp32": {"precision": "fp32"},
+    "bf16": {"precision": "bf16"},
+    "bf16, compiled": {"precision": "bf16", "compile": True},
+}
+PLAIN = {
+    "benchmarks.training.passes.use_onednn": None,
+    "roulette_core.building.fast_kernels": {},
+    "roulette_core.mends.bundled.Bundled._fits": False,
+}
+
+
+def accuracy(name: str, path: str, places: Places, seed: int) -> float:
+    task = Task.model_validate(expand("tasks", TASKS[name] | PATHS[path]))
+    mode = Mode.model_validate(expand("modes", MODE))
+    with contextlib.ExitStack() as patches:
+        for target, answer in PLAIN.items() if path == "plain" else ():
+            patches.enter_context(mock.patch(target, lambda *_, answer=answer: answer))
+        course = start(Trial(task, mode, seed, task.dataset.prepare(places)), places, Hardware())
+        while not course.done:
+            course.advance()
+    scores = {(row.split, row.metric): row.value for row in conclude(course).metrics}
+    return scores["test-last", "accuracy"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=8)
+    parser.add_argument("--data-dir", default=os.environ.get("ROULETTE_DATA_DIR"))
+    options = parser.parse_args()
+    places = places_for(Path.cwd(), options.data_dir)
+    print("| task | path | accuracy, % | less the plain path's (95% interval) |")
+    print("| --- | --- | --- | --- |")
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        for name in TASKS:
+            scores = {}
+            for path in PATHS:
+                found = pool.map(partial(accuracy, name, path, places), range(options.seeds))
+                scores[path] = 100 * np.array(list(found))
+                gain = estimate(scores[path] - scores["plain"])
+                low, high = gain.interval()
+                shown = f"{gain.mean:+.2f} ({low:+.2f} to {high:+.2f})" if path != "plain" else ""
+                print(f"| {name} | {path} | {scores[path].mean():.2f} | {shown} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

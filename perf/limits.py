@@ -1,0 +1,60 @@
+"""Where a bf16 training step's time goes, and how near its products come to the CPU's peak."""
+
+import argparse
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import torch
+from epochs import AGAINST_STOCK, ROULETTE, TURNS, Bench
+from timing import seconds
+from torch.profiler import profile
+
+from benchmarks.training.effort import counting_products
+
+KINDS = {
+    "products": ("convolution", "::mm", "::addmm"),
+    "norms and activations": ("batch_norm", "threshold", "clamp_min", "gelu"),
+}
+_PASSES = 3  # Forward, and backward to the inputs and to the weights.
+
+
+def peak(dtype: torch.dtype) -> float:
+    """Multiplications and additions in a second, in billions, on large matrices."""
+    matrix = torch.randn(2048, 2048).to(dtype)
+    return 2 * len(matrix) ** 3 / min(seconds(lambda: matrix @ matrix) for _ in range(20)) / 1e9
+
+
+def main() -> None:
+    options = argparse.Namespace(device="cpu", compile=False)
+    print("| work | ms a step | " + " | ".join(KINDS) + " | products, GFLOP/s | ms at the peak |")
+    print("| --- " * (len(KINDS) + 4) + "|")
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(options, Path(folder))
+        for name, work in AGAINST_STOCK["cpu"].items():
+            if "precision" in work.changes:
+                continue
+            course, _ = bench.ours(work, ROULETTE)
+            learner, top = course.learner, peak(torch.bfloat16)
+            with counting_products(learner.model) as counts:
+                examples = learner.try_a_batch()
+            operations = 2 * _PASSES * sum(counts) / examples * course.trial.task.batch_size / 1e9
+            for _ in range(TURNS + 1):
+                course.advance()
+            step = sum(learner.durations[1:]) / TURNS / learner.steps_per_epoch
+            spent: Counter[str] = Counter()
+            with profile() as events:
+                for _ in range(TURNS):
+                    course.advance()
+            for event in events.key_averages():
+                for kind, words in KINDS.items():
+                    if any(word in event.key for word in words):
+                        spent[kind] += event.self_cpu_time_total / 1e6
+            each = {kind: spent[kind] / TURNS / learner.steps_per_epoch for kind in KINDS}
+            cells = [f"{1e3 * value:.3g}" for value in (step, *each.values())]
+            cells += [f"{operations / each['products']:.0f} of {top:.0f}"]
+            print(f"| {name} | {' | '.join(cells)} | {1e3 * operations / top:.3g} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
