@@ -85,6 +85,9 @@ _define("radam", "radam", lr=1e-3)
 _define("amsgrad", "amsgrad", lr=1e-3)
 _define("adabelief", "adabelief", lr=1e-5)
 
+# The fast preset's. Three Newton-Schulz steps train about as well as five, for less.
+_define("muon", "muon", lr=1e-2, weight_decay=0.1, adjust_lr_fn="match_rms_adamw", ns_steps=3)
+
 # Resampling's candidates. What the study does not state is Keras 3.15's default.
 _define("ror-adam", "keras-adam", lr=1e-3)
 _define("ror-adamw", "keras-adam", lr=1e-3, weight_decay=1e-4)

@@ -1,7 +1,7 @@
 """The settings of the roulette and of resampling. The defaults are the papers'."""
 
 from collections.abc import Iterable
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -9,6 +9,8 @@ from roulette_core.members import MEMBERS, Member
 from roulette_core.scores import Direction
 
 _CHECKED = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+# What each preset changes. Every mixture that was tried did worse than Muon (docs/fast.md).
+_PRESETS: dict[str, dict[str, Any]] = {"paper": {}, "fast": {"warmup_epochs": 1, "pool": ["muon"]}}
 
 
 def _members(*names: str) -> tuple[Member, ...]:
@@ -27,6 +29,7 @@ class RouletteSettings(BaseModel):
 
     model_config = _CHECKED
 
+    preset: Literal["paper", "fast"] = "paper"
     direction: Direction = "max"
     pool: tuple[Member, ...] = Field(
         default=_members("nadam", "adam", "adamw", "ranger", "adan", "lion"), min_length=1
@@ -86,6 +89,13 @@ class RouletteSettings(BaseModel):
         """The blocked set of Eq. 1."""
         dropped = self.earliest_warmup_end() and self.drop_after_warmup
         return {*self.blocked, *([self.warmup_optimizer.name] if dropped else [])}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _start_from_preset(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return _PRESETS.get(str(given.get("preset")), {}) | given
 
     @model_validator(mode="after")
     def _check_members(self) -> Self:

@@ -4,6 +4,8 @@ roulette:
   optimizer: roulette
   search: &scale {lr: {loguniform: [1e-4, 1e-2]}}
 
+roulette-fast: {use: roulette, args: {preset: fast}, schedule: linear, average: 0.1}
+
 sgd-cosine: {use: sgd, schedule: cosine}
 adamw-cosine: {use: adamw, schedule: cosine}
 sgd-drop: {use: sgd, schedule: {name: step, at: [17], factor: 0.1}}

@@ -10,6 +10,7 @@ from torch import nn
 from benchmarks.hardware import Hardware
 from benchmarks.training import conclude, start
 from benchmarks.training.dense import use_onednn
+from roulette_core import Roulette, WeightAverage
 
 DEVICES = [
     0,
@@ -71,6 +72,27 @@ def test_the_loop_is_the_plain_pytorch_one(begin):
     torch.testing.assert_close(learner.model.state_dict(), model.state_dict())
 
 
+def test_the_drop_in_recipe_is_the_mode_roulette_fast(begin):
+    course = begin("roulette-fast", "{use: digits, epochs: 3, clip_norm: null}")
+    learner, model = course.learner, copy.deepcopy(course.learner.model)
+    steps = learner.steps_per_epoch
+    optimizer = Roulette(model.parameters(), steps_per_epoch=steps, preset="fast", model=model)
+    decay = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, total_iters=3 * steps)
+    average = WeightAverage(model)
+    for epoch in (1, 2, 3):
+        for batch in learner.feed.training(learner._batches(epoch), 0):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(model(batch.inputs), batch.labels).backward()
+            optimizer.step()
+            decay.step()
+            average.update()
+        course.advance()
+    assert [epoch.optimizer for epoch in course.history.epochs] == ["sgd", "muon", "muon"]
+    with average.applied():
+        # Muon rounds to bfloat16, which magnifies the last bit of a rate.
+        torch.testing.assert_close(model.state_dict(), course.last_weights(), atol=1e-3, rtol=0)
+
+
 def test_modes_that_share_a_seed_see_the_same_weights_batches_and_masks(write, train):
     write(DROPOUT_MODEL, "model.py")
     write(
@@ -106,7 +128,7 @@ def test_a_pool_of_one_is_the_fixed_mode(train, member):
         "ror-schedule-free",
         "ror-sp",
         "one-shot",
-        "{use: sgd, average: 0.2}",
+        "roulette-fast",
         "{use: ror-sp, average: 0.2}",
     ],
 )

@@ -23,6 +23,13 @@ def test_a_mapping_without_optimizer_changes_the_named_members_arguments():
     assert MEMBERS["lion"].args["lr"] == 1e-5
 
 
+def test_a_preset_gives_way_to_what_is_stated():
+    fast = RouletteSettings(preset="fast")
+    assert (fast.warmup_epochs, fast.active()) == (1, ["muon"])
+    longer = RouletteSettings(preset="fast", warmup_epochs=5)
+    assert (longer.warmup_epochs, longer.pool) == (5, fast.pool)
+
+
 def test_a_class_is_a_member_under_its_own_name():
     assert RouletteSettings(pool=[torch.optim.Adamax]).pool[0].name == "adamax"
 
@@ -37,6 +44,7 @@ def test_settings_survive_json(kind):
     ("settings", "message"),
     [
         ({"pool": ["adamww"]}, "Did you mean 'adamw'"),
+        ({"preset": "quick"}, "'paper' or 'fast'"),
         ({"pool": []}, "at least 1"),
         ({"pool": ["adam", "adam"]}, "lists 'adam' twice"),
         ({"pool": ["sgd"], "backups": []}, "none could be drawn"),

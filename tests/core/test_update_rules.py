@@ -118,7 +118,9 @@ def test_muon_steps_a_kernel_as_torchs_muon_steps_its_matrix(layout):
     start, *gradients = torch.randn(4, 5, 2, 3, 3, generator=generator)
     kernel = nn.Parameter(start.clone(memory_format=layout))
     matrix = nn.Parameter(start.reshape(5, 18).clone())
-    ours = build_optimizer("muon", [kernel, nn.Parameter(torch.zeros(2, 5))])
+    ours = build_optimizer(
+        {"name": "plain", "optimizer": "muon"}, [kernel, nn.Parameter(torch.zeros(2, 5))]
+    )
     theirs = torch.optim.Muon([matrix])
     for gradient in gradients:
         kernel.grad = gradient.clone(memory_format=layout)
