@@ -4,9 +4,18 @@ import json
 import math
 from collections import UserString
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, JsonValue, StrictBool, ValidationError, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    JsonValue,
+    StrictBool,
+    StrictFloat,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from benchmarks.errors import unknown
 from benchmarks.places import Places
@@ -15,6 +24,7 @@ from benchmarks.schedule import Schedule
 from benchmarks.search import Range
 from benchmarks.settings import Name, Settings, refusal, refuse_unknown_keys
 from roulette_core import MEMBERS, Member, ResamplingSettings, RouletteSettings, optimizer_names
+from roulette_core.settings import checked_window
 
 Kind = Literal["fixed", "roulette", "resampling", "one-shot"]
 Resolver = Callable[[str], Callable[..., Any]]
@@ -56,7 +66,7 @@ class Mode(Settings):
     """A library optimizer, a plug-in, `roulette`, `resampling` or `one-shot`."""
     args: dict[str, JsonValue] = Field(default_factory=dict)
     schedule: Schedule | None = None
-    average: float | None = Field(None, gt=0, le=1, strict=True)
+    average: Annotated[StrictFloat, AfterValidator(checked_window)] | None = None
     """Score and keep an average of the weights over about this last share of the steps."""
     decay_biases_and_norms: StrictBool = True
     closure: StrictBool = False

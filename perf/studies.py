@@ -13,6 +13,12 @@ import pandas as pd
 import psutil
 from timing import HEADING, row, seconds
 
+from benchmarks.hardware import Hardware
+from benchmarks.suite import load_suite
+from benchmarks.training import start
+from benchmarks.trial import Trial
+from ray_jobs.locations import places_for
+
 ROULETTE = [sys.executable, "-m", "ray_jobs"]
 EPOCHS = 30
 
@@ -49,12 +55,23 @@ def busy_share(folder: str) -> None:
     workers = min(psutil.cpu_count() or 1, len(trials))
     span = (trials["finished_at"].max() - trials["started_at"].min()).total_seconds()
     training = trials["train_seconds"].sum()
+    working = training * _work_over_training(folder)
     print(f"{len(trials)} trials of {trials['wall_seconds'].mean():.1f} s. Share of workers' time:")
     print(
         f"in trials, first start to last end: {trials['wall_seconds'].sum() / span / workers:.0%}"
     )
+    print(f"training or scoring, likewise: {working / span / workers:.0%}")
     print(f"in training steps, likewise: {training / span / workers:.0%}")
     print(f"in trials, whole command: {trials['wall_seconds'].sum() / whole / workers:.0%}")
+
+
+def _work_over_training(folder: str) -> float:
+    """The store has no seconds for scoring, so one of the suite's trials is timed here."""
+    suite, places = load_suite(f"{folder}/suite.yaml").suite, places_for(Path(folder), None)
+    task = suite.tasks[0].model_copy(update={"precision": "fp32"})
+    course = start(Trial(task, suite.modes[0], 0, task.dataset.prepare(places)), places, Hardware())
+    work = sum(seconds(course.advance) for _ in range(task.epochs))
+    return work / course.learner.seconds
 
 
 def many_trials(folder: str) -> None:
@@ -71,9 +88,9 @@ def many_trials(folder: str) -> None:
             memory[done] = (time.perf_counter(), driver.memory_info().rss / 2**20)
     assert driver.wait() == 0
     for first in range(1, 2000, 500):
-        (start, _), (end, megabytes) = memory[first], memory[first + 499]
+        (then, _), (end, megabytes) = memory[first], memory[first + 499]
         print(
-            f"trials {first}-{first + 499}: {(end - start) / 499 * 1e3:.0f} ms each, "
+            f"trials {first}-{first + 499}: {(end - then) / 499 * 1e3:.0f} ms each, "
             f"driver at {megabytes:.0f} MiB"
         )
     print(f"the whole command: {time.perf_counter() - began:.0f} s")

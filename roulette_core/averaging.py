@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch import nn
 
+from roulette_core.settings import checked_window
+
 MEASURED_BATCHES = 16
 """Batch normalisation's usual momentum of 0.1 averages over about as many."""
 
@@ -34,9 +36,7 @@ class WeightAverage(nn.Module):
 
     def __init__(self, model: nn.Module, window: float = 0.1) -> None:
         super().__init__()
-        if not 0 < window <= 1:
-            raise ValueError(f"window is a share of the steps, above 0 and at most 1, not {window}")
-        self.window = window
+        self.window = checked_window(window)
         vars(self)["_model"] = model
         self._weights: list[torch.Tensor] = list(model.parameters())
         self._norms = [

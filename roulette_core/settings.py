@@ -24,6 +24,17 @@ def _refuse_repeats(field: str, members: Iterable[Member]) -> None:
             raise ValueError(f"{field} lists {name!r} twice. Give each member its own name.")
 
 
+def checked_window(window: float) -> float:
+    """The share of the steps that a weight average spans."""
+    # From 0.9 on it is surely an exponential average's decay, which means nearly the opposite.
+    if not (0 < window < 0.9 or window == 1):
+        raise ValueError(
+            "an average's window is a share of the steps so far, such as 0.1, and not a decay. "
+            f"Give a number above 0 and under 0.9, or 1 for all steps, not {window}"
+        )
+    return window
+
+
 class RouletteSettings(BaseModel):
     """Everything that decides which member trains when. docs/optimizer.md explains each."""
 

@@ -129,7 +129,7 @@ class Learner:
         """In this block the model holds the mode's average, or what its optimizer wants scored."""
         if self._average:
             return self._average.applied()
-        return evaluation_weights(optimizer) if optimizer else nullcontext()
+        return nullcontext() if optimizer is None else evaluation_weights(optimizer)
 
     def validate(self) -> tuple[float, float]:
         """The loss and the score on `val`."""

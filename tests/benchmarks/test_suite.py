@@ -50,6 +50,7 @@ def test_use_amends_a_built_in_and_keeps_the_rest(write):
         ("quickstart", 30),
         ("optiroulette", 200),
         ("optiroulette-mini", 30),
+        ("optiroulette-fast", 126),
         ("ror", 640),
         ("nightly", 60),
     ],
@@ -77,6 +78,7 @@ def test_every_built_in_task_and_mode_fits_every_other(write):
             "modes[2].optimizer: unknown optimizer 'adamww'. Did you mean 'adamw'?",
         ),
         ("modes: [roulete]", "modes[0]: unknown mode 'roulete'. Did you mean 'roulette'?"),
+        ("modes: [{use: sgd, average: 0.999}]", "modes[0].average: an average's window is a share"),
         ("tasks: [minst]", "tasks[0]: unknown task 'minst'. Did you mean 'mnist'?"),
         (
             "tasks: [{use: digits, epoch: 3}]",

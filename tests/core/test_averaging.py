@@ -102,7 +102,7 @@ def test_a_saved_average_goes_on_as_it_would_have(through_file):
     torch.testing.assert_close(resumed.state_dict(), average.state_dict(), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("window", [0, -1, 1.5, float("nan")])
+@pytest.mark.parametrize("window", [0, -1, 0.999, 1.5, float("nan")])
 def test_a_window_that_is_no_share_is_refused(window):
     with pytest.raises(ValueError, match="share of the steps"):
         WeightAverage(network(), window)

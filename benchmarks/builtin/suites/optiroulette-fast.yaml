@@ -1,0 +1,21 @@
+# roulette-fast against the paper's preset, on seeds and two tasks that it was not developed on.
+name: optiroulette-fast
+seeds: 6
+baseline: roulette
+tasks:
+  - cifar100-mini
+  - fashion-mnist
+  - name: resnet-8
+    use: cifar100-mini
+    dataset: {classes: 20}
+    model: {name: resnet, depth: 8, width: 16}
+    epochs: 30
+modes:
+  - roulette
+  - roulette-fast
+  - sgd-cosine
+  - adamw-cosine
+  # Single optimizers with roulette-fast's options, each at the best settings of its own screening.
+  - {name: muon-averaged, use: muon, schedule: linear, average: 0.1}
+  - {name: sgd-averaged, use: sgd, args: {lr: 0.2, weight_decay: 2e-4}, schedule: linear, average: 0.1}
+  - {name: adamw-averaged, use: adamw, args: {lr: 1e-2, weight_decay: 0.1}, schedule: linear, average: 0.1}
