@@ -102,7 +102,7 @@ class Textbook(nn.Module):
 
 def claims_models(folder: Path) -> Rows:
     blocks = [Block(size, True) for size in (6, 11, 2, 22)] + [Block(16, False)] * 5
-    feed: Any = SimpleNamespace(blocks=blocks, outputs=1)
+    feed: Any = SimpleNamespace(blocks=blocks, outputs=1, target_scale=1)
 
     def passes(model: nn.Module, inputs: torch.Tensor) -> Work:
         return lambda: [model(inputs).sum().backward() for _ in range(20)]
@@ -134,15 +134,22 @@ def scouts(folder: Path) -> Rows:
 
 def checkpoints(folder: Path) -> Rows:
     checkpoint = Checkpoint(Store(folder).folder("study"), TrialKey("task", "mode", 0), "")
+
+    def plain(state: Any) -> None:
+        with (folder / "plain.pt").open("wb") as file:
+            torch.save(state, file)
+            file.flush()
+            os.fsync(file.fileno())
+
     for name, model in resnets():
         optimizer = build_optimizer("adamw", model.parameters())
         model(torch.zeros(2, 3, 32, 32)).sum().backward()
         optimizer.step()
         state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
         yield (
-            f"Saving {name} with AdamW; torch.save to a file",
+            f"Saving {name} with AdamW; torch.save and fsync",
             lambda state=state: checkpoint.save(state),
-            lambda state=state: torch.save(state, folder / "plain.pt"),
+            lambda state=state: plain(state),
         )
 
 

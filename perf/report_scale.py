@@ -66,7 +66,7 @@ def write_trial(
     scores += random.normal(0, 0.008, epochs)
     members = random.choice(MEMBERS if mode == 0 else ["adamw"], epochs).tolist()
     rows = list(zip(numbers.tolist(), scores.tolist(), members, strict=True))
-    pace = random.uniform(1, 1.2)
+    pace, now = random.uniform(1, 1.2), datetime.now(UTC)
     folder.write(
         "epochs",
         key,
@@ -74,6 +74,7 @@ def write_trial(
             {"epoch": epoch, "optimizer": member, "val_score": score, "val_loss": 1 - score}
             | {"train_score": 1.1 * score, "train_loss": 0.9 - score}
             | {"epoch_equivalents": epoch, "train_seconds": pace * epoch}
+            | {"step": 100 * epoch, "lr": 1e-3, "ended_at": now}
             for epoch, score, member in rows
         ),
     )
@@ -94,6 +95,7 @@ def write_trial(
         ),
     )
     totals = {"epochs": epochs, "epoch_equivalents": epochs, "train_seconds": pace * epochs}
+    totals |= {"started_at": now, "finished_at": now, "execution": "generated"}
     folder.write("trials", key, [{"status": "finished", "device": "generated", **totals}])
 
 

@@ -1,12 +1,14 @@
 """Whole files under a folder or a pyarrow URI."""
 
 import contextlib
+import io
 import os
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import BinaryIO
 
 from pyarrow import ArrowException
 from pyarrow import fs as arrow_fs
@@ -66,13 +68,18 @@ class Files:
                 return None
 
     def write(self, name: str, content: bytes) -> None:
+        self.write_by(name, lambda file: file.write(content))
+
+    def write_by(self, name: str, fill: Callable[[BinaryIO], object]) -> None:
+        """For a large file, which then need not be built in memory unless the store is remote."""
         with self._naming("write", name):
             if self.is_local:
-                _replace_file(Path(self._path(name)), content)
-            else:
-                # An object store publishes a file when it is closed, and its moves are copies.
-                with self.filesystem.open_output_stream(self._path(name), compression=None) as file:
-                    file.write(content)
+                _replace_file(Path(self._path(name)), fill)
+                return
+            # An object store publishes a file when it is closed, and its moves are copies.
+            fill(whole := io.BytesIO())
+            with self.filesystem.open_output_stream(self._path(name), compression=None) as file:
+                file.write(whole.getbuffer())
 
     def remove(self, name: str) -> None:
         with self._naming("remove", name), contextlib.suppress(FileNotFoundError):
@@ -97,13 +104,13 @@ class Files:
             raise StudyError(f"cannot {verb} {self.location}/{name}: {cause}") from None
 
 
-def _replace_file(path: Path, content: bytes) -> None:
+def _replace_file(path: Path, fill: Callable[[BinaryIO], object]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     # Parquet readers pass over names that start with a dot.
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with temporary.open("wb") as file:
-            file.write(content)
+            fill(file)
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)

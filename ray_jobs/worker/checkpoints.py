@@ -3,7 +3,8 @@
 import io
 import zipfile
 from collections.abc import Mapping
-from typing import Any
+from functools import partial
+from typing import Any, BinaryIO
 
 import torch
 
@@ -20,7 +21,8 @@ class Checkpoint:
         self.location = f"{self._files.location}/{self._name}"
 
     def save(self, state: Mapping[str, Any]) -> None:
-        self._files.write(self._name, _serialised({"identity": self._identity, "state": state}))
+        content = {"identity": self._identity, "state": state}
+        self._files.write_by(self._name, partial(_save, content))
 
     def load(self) -> dict[str, Any] | None:
         """The saved state, or None if there is none for these very settings."""
@@ -47,10 +49,14 @@ def remove_checkpoints(study: StudyFolder, keys: list[TrialKey]) -> None:
 
 def save_weights(study: StudyFolder, key: TrialKey, weights: Mapping[str, torch.Tensor]) -> None:
     on_host = {name: one.cpu() if torch.is_tensor(one) else one for name, one in weights.items()}
-    study.files.write(weights_file(file_stem(key)), _serialised(on_host))
+    study.files.write_by(weights_file(file_stem(key)), partial(_save, on_host))
 
 
-def _serialised(content: Any) -> bytes:
-    buffer = io.BytesIO()
-    torch.save(content, buffer)
-    return buffer.getvalue()
+def _save(content: Any, file: BinaryIO) -> None:
+    try:
+        torch.save(content, file)
+    except RuntimeError as error:
+        # After a failed write, torch raises anew as it closes its archive, and hides the cause.
+        if isinstance(error.__context__, OSError):
+            raise error.__context__ from None
+        raise

@@ -1,14 +1,17 @@
 import errno
 import itertools
 import os
+import resource
 import threading
 from pathlib import Path
 
 import pytest
+import torch
 
 from analysis.errors import StudyError
-from analysis.store import Files, Store
+from analysis.store import Files, Store, TrialKey
 from ray_jobs import claim as claims
+from ray_jobs.worker.checkpoints import Checkpoint
 from tests.jobs.studies import numbers, rows
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -41,7 +44,7 @@ def stop_after(monkeypatch):
 
         return changed
 
-    monkeypatch.setattr(Files, "write", interrupting(Files.write))
+    monkeypatch.setattr(Files, "write_by", interrupting(Files.write_by))
     monkeypatch.setattr(Files, "remove", interrupting(Files.remove))
     monkeypatch.setattr("ray_jobs.worker.execution.SLICE_SECONDS", 0)
     return lambda count, kind="": plan.update(left=count, kind=kind)
@@ -118,6 +121,19 @@ def test_a_full_disk_is_named_and_fails_no_trial(write, roulette, monkeypatch):
     assert "No space left on device" in result.err
     assert rows("trials") == list(Path("results").rglob("*.tmp")) == []
     assert roulette(*RUN).code == 0
+
+
+def test_a_disk_that_fills_within_a_checkpoint_is_named_and_the_last_one_stays(tmp_path):
+    checkpoint = Checkpoint(Store(tmp_path).folder("study"), TrialKey("task", "mode", 0), "")
+    checkpoint.save({"epoch": 1})
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, limits[1]))
+    try:
+        with pytest.raises(StudyError, match=r"cannot write .*_checkpoints.*File too large"):
+            checkpoint.save({"weights": torch.zeros(10**6)})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert checkpoint.load() == {"epoch": 1}
 
 
 def test_a_crash_after_the_last_write_leaves_the_result_alone(write, roulette, monkeypatch):

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.data.images.pixels import Shape, decode
+from benchmarks.data.images.pixels import Shape, decode_all
 from benchmarks.data.images.shards import Picture, Shard
 from benchmarks.data.progress import progress_bar
 from benchmarks.errors import InputError
@@ -132,7 +132,7 @@ def _blocks(shard: Shard, shape: Shape, classes: int) -> Iterator[NDArray[np.uin
         rows = np.flatnonzero(kept)
         yield from (images[rows[start : start + count]] for start in range(0, len(rows), count))
         return
-    while block := [decode(picture, shape) for picture in islice(pictures, count)]:
+    while block := decode_all(islice(pictures, count), shape):
         yield np.stack(block)
 
 

@@ -1,9 +1,12 @@
 """Pictures of any kind and size as uint8 arrays of one shape."""
 
 import io
+import os
 import statistics
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from os import PathLike
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +18,7 @@ from benchmarks.errors import InputError
 
 _LARGEST_KEPT_SIDE = 256
 _COMMON_SIDE = 64
+_LEAST_BYTES_FOR_A_THREAD = 4096  # A smaller file's time goes to Python, which threads only share.
 _SIDEWAYS = (5, 6, 7, 8)
 # Not all that Pillow knows: for PostScript, whatever the file's name, it runs Ghostscript.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000", "PPM", "TGA", "AVIF")
@@ -76,6 +80,25 @@ def _shape(picture: Picture) -> Shape:
         if "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS:
             width, height = height, width
         return Shape(1 if Image.getmodebase(image.mode) == "L" else 3, height, width)
+
+
+def decode_all(pictures: Iterable[Picture], shape: Shape) -> list[NDArray[np.uint8]]:
+    """Files are decoded on all cores. An array or image is taken at once, lest it be reused."""
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        results = [
+            threads.submit(decode, picture, shape)
+            if _file_size(picture) >= _LEAST_BYTES_FOR_A_THREAD
+            else decode(picture, shape)
+            for picture in pictures
+        ]
+    return [result.result() if isinstance(result, Future) else result for result in results]
+
+
+def _file_size(picture: Picture) -> int:
+    if isinstance(picture.content, str | PathLike):
+        with reading(picture.name):
+            return Path(picture.content).stat().st_size
+    return len(picture.content) if isinstance(picture.content, bytes) else 0
 
 
 def decode(picture: Picture, shape: Shape) -> NDArray[np.uint8]:

@@ -1,5 +1,8 @@
 """Turning columns of text into a Table, or saying which cell prevents it."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -33,15 +36,18 @@ def checked_table(columns: dict[str, Column], roles: Roles) -> Table:
 
 
 def _features(columns: list[Column], roles: Roles) -> tuple[Numbers, NDArray[np.bool_]]:
-    categorical = [column.name in roles.categorical or column.holds_words for column in columns]
-    values, sizes = np.empty((len(columns), len(columns[0].text))), {}
-    for index, column in enumerate(columns):
-        if categorical[index]:
-            values[index], levels = column.levels()
-            sizes[column.name] = len(levels)
-        else:
-            values[index] = column.numbers(roles.decimal, _FEATURE_WAY_OUT)
-            sizes[column.name] = KNOTS
+    values = np.empty((len(columns), len(columns[0].text)))
+
+    def fill(row: Numbers, column: Column) -> tuple[bool, int]:
+        if column.name in roles.categorical or column.holds_words:
+            row[:], levels = column.levels()
+            return True, len(levels)
+        row[:] = column.numbers(roles.decimal, _FEATURE_WAY_OUT)
+        return False, KNOTS
+
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        categorical, widths = zip(*threads.map(fill, values, columns), strict=True)
+    sizes = {column.name: width for column, width in zip(columns, widths, strict=True)}
     if (inputs := sum(sizes.values())) > _MOST_INPUTS:
         widest = max(sizes, key=sizes.__getitem__)
         raise InputError(

@@ -20,6 +20,7 @@ _NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 _WITH_COMMA = re.compile(r"[-+0-9.]*,[-+0-9.,eE]+$")
 _LARGEST = 1e30
 _MOST_QUOTED = 40
+_GLANCE = 100
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,19 @@ class Column:
     @property
     def holds_words(self) -> bool:
         """Whether every value starts with a letter, as no spelling of a number or a date does."""
-        return bool((np.asarray(pc.match_substring_regex(self.text, r"^\pL")) | self.missing).all())
+        if len(self.text) > _GLANCE and not Column(self.name, self.text[:_GLANCE]).holds_words:
+            return False
+        distinct = Column(self.name, self.text.unique())
+        starts = pc.match_substring_regex(distinct.text, r"^\pL")
+        return bool((np.asarray(starts) | distinct.missing).all())
 
     def numbers(self, decimal: str | None = None, way_out: str = "Mend it") -> Numbers:
         """NaN where missing. Given the `decimal` mark, the other mark may group thousands."""
         text = self.text if decimal is None else _plain_numbers(self.text, decimal)
         is_number = pc.match_substring_regex(text, _NUMBER)
-        bad = ~np.asarray(is_number) & ~self.missing
+        bad = ~np.asarray(is_number)
+        if bad.any():
+            bad &= ~self.missing
         if decimal is None and bad.any() and _WITH_COMMA.match(self.text[first(bad)].as_py()):
             way_out = 'If it is one, give its decimal mark as `decimal: ","` or `decimal: "."`'
         self.refuse(bad, f"is not a number. {way_out}")

@@ -32,6 +32,18 @@ def save_classes(folder, split, names=("bus", "car", "train")):
         save(folder / names[label] / f"{row}.{'PNG' if row % 2 else 'png'}", image)
 
 
+def test_files_large_enough_for_threads_keep_their_order_among_small_ones(mine, assert_holds):
+    images = np.random.default_rng(1).integers(0, 256, (9, 48, 48, 3), np.uint8)
+    images[::3] = images[::3, :1, :1]  # One colour, so a tiny file.
+    split = images, np.arange(9) // 3
+    save_classes(mine, split)
+    assert_holds(OWN, {"train": split})
+    path = mine / "car/4.png"
+    path.write_bytes(path.read_bytes()[:5000])
+    with pytest.raises(InputError, match=r"cannot read .*car/4\.png"):
+        assert_holds(OWN, {"train": split})
+
+
 def test_class_folders_are_read_past_stray_files(mine, assert_holds):
     save_classes(mine, TRAIN)
     for stray in (".DS_Store", "bus/Thumbs.db", "bus/._0.png", "__MACOSX/bus/0.png", "a/b.txt"):
