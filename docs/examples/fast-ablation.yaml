@@ -3,7 +3,7 @@ seeds: [1, 2, 3]
 baseline: roulette-fast
 tasks:
   - {use: cifar100-mini, targets: [0.541]}
-  - {use: mnist, targets: [0.9753]}
+  - {use: mnist, epochs: 10, targets: [0.9753]}
 modes:
   - roulette-fast
   - {name: no-average, use: roulette-fast, average: null}
