@@ -28,7 +28,8 @@ from benchmarks.task import Task
 from benchmarks.training import Course, start
 from benchmarks.trial import Trial
 
-ROULETTE = {"use": "roulette", "args": {"warmup_epochs": 0}}
+# A score on one random image swings between 0 and 1, which would evict the paper's members.
+ROULETTE = {"use": "roulette", "args": {"warmup_epochs": 0, "replace_failing": False}}
 TURNS = 6
 """Epochs in one timing: as many as the roulette has members."""
 

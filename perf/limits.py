@@ -16,6 +16,7 @@ KINDS = {
     "products": ("convolution", "::mm", "::addmm"),
     "norms and activations": ("batch_norm", "threshold", "clamp_min", "gelu"),
 }
+COLUMNS = ("whole step", *KINDS, "optimizer")
 _PASSES = 3  # Forward, and backward to the inputs and to the weights.
 
 
@@ -27,8 +28,8 @@ def peak(dtype: torch.dtype) -> float:
 
 def main() -> None:
     options = argparse.Namespace(device="cpu", compile=False)
-    print("| work | ms a step | " + " | ".join(KINDS) + " | products, GFLOP/s | ms at the peak |")
-    print("| --- " * (len(KINDS) + 4) + "|")
+    print("| ms a step | " + " | ".join(COLUMNS) + " | products, GFLOP/s | ms at the peak |")
+    print("| --- " * (len(COLUMNS) + 3) + "|")
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(options, Path(folder))
         for name, work in AGAINST_STOCK["cpu"].items():
@@ -41,17 +42,19 @@ def main() -> None:
             operations = 2 * _PASSES * sum(counts) / examples * course.trial.task.batch_size / 1e9
             for _ in range(TURNS + 1):
                 course.advance()
-            step = sum(learner.durations[1:]) / TURNS / learner.steps_per_epoch
             spent: Counter[str] = Counter()
             with profile() as events:
                 for _ in range(TURNS):
                     course.advance()
+            spent["whole step"] = sum(learner.durations[-TURNS:])
             for event in events.key_averages():
+                if event.key == "Optimizer.step#Roulette.step":
+                    spent["optimizer"] = event.cpu_time_total / 1e6
                 for kind, words in KINDS.items():
                     if any(word in event.key for word in words):
                         spent[kind] += event.self_cpu_time_total / 1e6
-            each = {kind: spent[kind] / TURNS / learner.steps_per_epoch for kind in KINDS}
-            cells = [f"{1e3 * value:.3g}" for value in (step, *each.values())]
+            each = {kind: spent[kind] / TURNS / learner.steps_per_epoch for kind in COLUMNS}
+            cells = [f"{1e3 * value:.3g}" for value in each.values()]
             cells += [f"{operations / each['products']:.0f} of {top:.0f}"]
             print(f"| {name} | {' | '.join(cells)} | {1e3 * operations / top:.3g} |", flush=True)
 

@@ -33,6 +33,7 @@ class WeightAverage(nn.Module):
 
     steps: torch.Tensor
     measured_at: torch.Tensor
+    _model: nn.Module
 
     def __init__(self, model: nn.Module, window: float = 0.1) -> None:
         super().__init__()

@@ -2,14 +2,16 @@
 name: optiroulette-fast
 seeds: 6
 baseline: roulette
+# Each target is one point under the paper's preset's mean best validation score.
 tasks:
-  - cifar100-mini
-  - fashion-mnist
+  - {use: cifar100-mini, targets: [0.5436]}
+  - {use: fashion-mnist, targets: [0.893]}
   - name: resnet-8
     use: cifar100-mini
     dataset: {classes: 20}
     model: {name: resnet, depth: 8, width: 16}
     epochs: 30
+    targets: [0.6092]
 modes:
   - roulette
   - roulette-fast
