@@ -55,7 +55,7 @@ def busy_share(folder: str) -> None:
     workers = min(psutil.cpu_count() or 1, len(trials))
     span = (trials["finished_at"].max() - trials["started_at"].min()).total_seconds()
     training = trials["train_seconds"].sum()
-    working = training * _work_over_training(folder)
+    working = training * (1 + _scoring_over_training(folder))
     print(f"{len(trials)} trials of {trials['wall_seconds'].mean():.1f} s. Share of workers' time:")
     print(
         f"in trials, first start to last end: {trials['wall_seconds'].sum() / span / workers:.0%}"
@@ -65,13 +65,16 @@ def busy_share(folder: str) -> None:
     print(f"in trials, whole command: {trials['wall_seconds'].sum() / whole / workers:.0%}")
 
 
-def _work_over_training(folder: str) -> float:
+def _scoring_over_training(folder: str) -> float:
     """The store has no seconds for scoring, so one of the suite's trials is timed here."""
     suite, places = load_suite(f"{folder}/suite.yaml").suite, places_for(Path(folder), None)
     task = suite.tasks[0].model_copy(update={"precision": "fp32"})
     course = start(Trial(task, suite.modes[0], 0, task.dataset.prepare(places)), places, Hardware())
-    work = sum(seconds(course.advance) for _ in range(task.epochs))
-    return work / course.learner.seconds
+    scoring = 0.0
+    for _ in range(task.epochs):
+        course.advance()
+        scoring += seconds(course.learner.validate)
+    return scoring / course.learner.seconds
 
 
 def many_trials(folder: str) -> None:
