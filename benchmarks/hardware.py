@@ -8,6 +8,8 @@ from typing import Literal
 
 import torch
 
+from roulette_core.kernels import cpu_has_bf16
+
 Precision = Literal["fp32", "bf16", "fp16"]
 
 _CALIBRATION_SHARE, _LONGEST_CALIBRATION = 0.02, 0.05
@@ -34,8 +36,7 @@ class Hardware:
         """Native bf16, else fp16 on CUDA, else fp32. Never chosen from a timing."""
         if self.gpus:
             return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-        capabilities = torch.cpu.get_capabilities()
-        return "bf16" if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16") else "fp32"
+        return "bf16" if cpu_has_bf16() else "fp32"
 
     def configure(self) -> None:
         """Set torch's global switches, which an earlier trial in this process may have moved."""

@@ -1,6 +1,7 @@
 """Which of torch's kernels an optimizer uses. The choice rests on types, never on timings."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import torch
@@ -32,6 +33,13 @@ def fast_kernels(
     )
     plain = not sparse and not args.get("dampening") and all(map(_fusable, params))
     return {"fused" if plain and issubclass(kind, _FUSED) else "foreach": True}
+
+
+@cache
+def cpu_has_bf16() -> bool:
+    """Whether it multiplies in bfloat16 natively."""
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
 def _fusable(param: torch.Tensor) -> bool:

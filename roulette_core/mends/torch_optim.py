@@ -1,13 +1,15 @@
 """Mends to torch.optim."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, Literal
 
 import torch
 from torch import nn
 from torch.optim.optimizer import ParamsT
+from torch.overrides import TorchFunctionMode
 
-from roulette_core.kernels import fast_kernels
+from roulette_core.kernels import cpu_has_bf16, fast_kernels
 from roulette_core.mends.keras_forms import KerasAdam
 from roulette_core.mends.mended import Copyable, Group, Mended
 
@@ -35,6 +37,15 @@ class SGD(Mended, torch.optim.SGD):
             for param, _ in self._unseen(group):
                 self.state[param]["momentum_buffer"] = torch.zeros_like(param)
         self._library_step(group)
+
+
+class _Fp32OnCpu(TorchFunctionMode):
+    """torch's Muon always multiplies in bfloat16, which is very slow where it is emulated."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.Tensor.bfloat16 and args[0].is_cpu:
+            return args[0].to(torch.float32, copy=True)  # Muon goes on to change it in place
+        return func(*args, **(kwargs or {}))
 
 
 class Muon(Mended):
@@ -93,7 +104,8 @@ class Muon(Mended):
         self._muon.state.update({matrix: self.state[param] for param, matrix in matrices.items()})
         self._muon.param_groups = [group | {"params": list(matrices.values())}]
         try:
-            self._muon.step()
+            with nullcontext() if cpu_has_bf16() else _Fp32OnCpu():
+                self._muon.step()
         finally:
             self._muon.state.clear()
             self._muon.param_groups = []

@@ -113,7 +113,8 @@ def test_muon_leaves_out_embeddings_tables_and_the_output_layer():
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
-def test_muon_steps_a_kernel_as_torchs_muon_steps_its_matrix(layout):
+def test_muon_steps_a_kernel_as_torchs_muon_steps_its_matrix(layout, monkeypatch):
+    monkeypatch.setattr("roulette_core.mends.torch_optim.cpu_has_bf16", lambda: True)
     generator = torch.Generator().manual_seed(0)
     start, *gradients = torch.randn(4, 5, 2, 3, 3, generator=generator)
     kernel = nn.Parameter(start.clone(memory_format=layout))
@@ -128,6 +129,20 @@ def test_muon_steps_a_kernel_as_torchs_muon_steps_its_matrix(layout):
         ours.step()
         theirs.step()
     assert torch.equal(kernel.reshape(5, 18), matrix)
+
+
+def test_muon_multiplies_in_fp32_on_a_cpu_without_bf16(monkeypatch):
+    monkeypatch.setattr("roulette_core.mends.torch_optim.cpu_has_bf16", lambda: False)
+    weight = nn.Parameter(torch.zeros(4, 6))
+    weight.grad = torch.randn(4, 6, generator=torch.Generator().manual_seed(0))
+    args = {"lr": 1.0, "momentum": 0.0, "nesterov": False, "ns_steps": 1}
+    member = {"name": "plain", "optimizer": "muon", "args": args}
+    optimizer = build_optimizer(member, [weight, nn.Parameter(torch.zeros(2, 4))])
+    optimizer.step()
+    x = weight.grad / weight.grad.norm()
+    gram = x @ x.T
+    torch.testing.assert_close(-weight, 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x)
+    torch.testing.assert_close(optimizer.state[weight]["momentum_buffer"], weight.grad)
 
 
 def test_resamplings_muon_leaves_kernels_to_adam():
