@@ -103,8 +103,9 @@ class Muon(Mended):
                 matrices[param].grad = param.grad.flatten(1)
         self._muon.state.update({matrix: self.state[param] for param, matrix in matrices.items()})
         self._muon.param_groups = [group | {"params": list(matrices.values())}]
+        emulated = not cpu_has_bf16() and any(param.is_cpu for param in matrices)
         try:
-            with nullcontext() if cpu_has_bf16() else _Fp32OnCpu():
+            with _Fp32OnCpu() if emulated else nullcontext():
                 self._muon.step()
         finally:
             self._muon.state.clear()
