@@ -1,18 +1,35 @@
-PYTHON ?= python3
 BIN := .venv/bin
+VERSION := $(shell cat .python-version)
+IS_VERSION := -c 'import sys; sys.exit("%d.%d" % sys.version_info[:2] != "$(VERSION)")'
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: install demo test lint perf gpu
+.PHONY: install demo quick test lint perf gpu other-python
 
 install: .venv/.installed
 
-.venv/.installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	touch $@
+# An environment that another version of Python made is replaced, whatever its age.
+STALE := $(shell $(BIN)/python $(IS_VERSION) 2>/dev/null || echo other-python)
+
+.venv/.installed: pyproject.toml constraints.txt $(STALE)
+ifdef STALE
+	@for python in $(PYTHON) python$(VERSION) python3 "$$(uv python find --system $(VERSION) 2>/dev/null)"; do \
+	  if "$$python" $(IS_VERSION) 2>/dev/null; then exec "$$python" -m venv --clear .venv; fi; \
+	done; \
+	echo "roulette-bench needs Python $(VERSION), the newest that Ray has a build for, and found none." >&2; \
+	echo "Get one with 'uv python install $(VERSION)', 'pyenv install $(VERSION)' or from python.org," >&2; \
+	echo "or name yours: make PYTHON=/path/to/python$(VERSION)" >&2; \
+	exit 1
+endif
+	@echo "Installing into .venv"
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
+	@$(INSTALL) --compile-bytecode --editable '.[dev]'
+	@touch $@
 
 demo: install
 	$(BIN)/roulette run quickstart
+
+quick: install
+	$(BIN)/pytest -m quick
 
 test: install
 	$(BIN)/pytest
@@ -25,7 +42,7 @@ lint: install
 
 # The author's package is for measuring only, so it stays out of the environment itself.
 .venv/author: | install
-	$(BIN)/pip install --quiet --no-deps --target $@ optiroulette==0.1.0 pytorch-optimizer==4.1.2
+	$(INSTALL) --no-deps --target $@ optiroulette==0.1.0
 
 perf gpu: export PYTHONPATH := $(CURDIR)/.venv/author
 

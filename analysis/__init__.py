@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from analysis.study import Study
 
 
-def load_study(name: str, store: str | Path = "results") -> "Study":
+def load_study(name: str, store: str | Path = "results") -> Study:
     """The study `name` in the folder or URI `store`. Raises StudyError if there is none."""
     # Workers import this package for the store alone, and should not pay for pandas.
     from analysis.store import Store

@@ -25,7 +25,7 @@ class Study:
     manifest: Manifest
 
     @classmethod
-    def open(cls, folder: StudyFolder) -> "Study":
+    def open(cls, folder: StudyFolder) -> Study:
         return cls(folder, folder.manifest())
 
     @property
@@ -64,7 +64,7 @@ class Study:
         return self.read("roc")
 
     @cached_property
-    def search(self) -> "Study | None":
+    def search(self) -> Study | None:
         """The tuning trials, if there are any."""
         manifest = self.folder.search.find_manifest()
         return None if manifest is None else Study(self.folder.search, manifest)
@@ -92,4 +92,4 @@ class Study:
 
 
 def _keys(rows: pd.DataFrame) -> list[TrialKey]:
-    return list(map(TrialKey, *(rows[column].tolist() for column in KEY)))
+    return list(map(TrialKey, *(rows[column].tolist() for column in KEY), strict=False))

@@ -129,7 +129,7 @@ class Mode(Settings):
 
     def on_task(
         self, task: str, point: Mapping[str, JsonValue] | None = None, name: str | None = None
-    ) -> "Mode":
+    ) -> Mode:
         """The plain mode that trains on `task`, with a search's `point` applied."""
         fields = self.model_dump(exclude={"search", "per_task"})
         fields["name"] = name or self.name

@@ -24,7 +24,7 @@ class Backlog:
     """Stored results whose settings are not the suite's, with what differs."""
 
     @classmethod
-    def of(cls, study: StudyFolder, stage: Stage) -> "Backlog":
+    def of(cls, study: StudyFolder, stage: Stage) -> Backlog:
         whole = study.stamps("epochs").keys() & study.stamps("metrics").keys()
         stored, changed = [], {}
         for row in study.read("trials", [*TrialKey._fields, "status", "settings"]).to_pylist():

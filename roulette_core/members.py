@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from roulette_core.catalogue import optimizer_names
 
-_built_in: dict[str, "Member"] = {}
-MEMBERS: Mapping[str, "Member"] = MappingProxyType(_built_in)
+_built_in: dict[str, Member] = {}
+MEMBERS: Mapping[str, Member] = MappingProxyType(_built_in)
 
 
 class Member(BaseModel):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, Generic, SupportsFloat, TypeVar
+from typing import Any, SupportsFloat, TypeVar
 
 from torch import nn
 from torch.optim import Optimizer
@@ -31,7 +31,7 @@ class _Point:
     optimizer_state: dict[str, Any] | None
 
 
-class Resampling(Generic[T]):
+class Resampling[T]:
     """Runs one round per call of `run_round`, until `done`.
 
     `train_epoch(optimizer, epoch)` trains one epoch; `epoch` is the place on the kept path, from
@@ -172,7 +172,7 @@ class Resampling(Generic[T]):
         return improves(point.score, rival.score, direction=direction, min_delta=delta)
 
 
-def one_shot(
+def one_shot[T](
     model: nn.Module,
     settings: ResamplingSettings,
     *,

@@ -219,7 +219,7 @@ def _check_length(settings: RouletteSettings, per_epoch: int | None, total: int 
         )
 
 
-def _of_rank_zero(value: T) -> T:
+def _of_rank_zero[T](value: T) -> T:
     """Ranks that disagreed on a seed or a score would go on to draw different members."""
     box = [value]
     if dist.is_available() and dist.is_initialized():

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Epoch(Generic[T]):
+class Epoch[T]:
     """One epoch of a round's winner."""
 
     epoch: int  # its place on the kept path, from 1
@@ -17,7 +17,7 @@ class Epoch(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Round(Generic[T]):
+class Round[T]:
     """What happened in one round. A score of None means that the training diverged."""
 
     number: int  # from 1

@@ -41,7 +41,7 @@ class Table:
     @classmethod
     def of(
         cls, title: str, records: Iterable[Any], columns: Sequence[Column], note: str = ""
-    ) -> "Table":
+    ) -> Table:
         rows = tuple(tuple(str(column.cell(record)) for column in columns) for record in records)
         return cls(title, tuple(columns), rows, note)
 

@@ -104,7 +104,9 @@ def compare(
     ]
 
 
-def corrected(comparisons: Sequence[_Row], families: Sequence[object]) -> tuple[_Row, ...]:
+def corrected[Row: Comparison](
+    comparisons: Sequence[_Row], families: Sequence[object]
+) -> tuple[_Row, ...]:
     """`comparisons` with Holm's correction among those whose entry in `families` is the same."""
     members = defaultdict(list)
     for index, family in enumerate(families):

@@ -39,7 +39,7 @@ class Estimate:
         """One-sided: small when the mean exceeds `limit`."""
         return stdtr(self.n - 1, -_ratio(self.mean - np.asarray(limit), self.standard_error))
 
-    def rounded_to(self, step: ArrayLike) -> "Estimate":
+    def rounded_to(self, step: ArrayLike) -> Estimate:
         """With no less spread than two roundings to `step` give, unless the mean is zero.
 
         Whole epochs often differ alike on a few seeds by luck, which would make t infinite.

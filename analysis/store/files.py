@@ -39,7 +39,7 @@ class Files:
     """The URI's query, such as an endpoint, which a command must repeat after a location."""
 
     @classmethod
-    def at(cls, uri: str | Path) -> "Files":
+    def at(cls, uri: str | Path) -> Files:
         if "://" not in str(uri):
             root = Path(uri).expanduser().absolute().as_posix()
             return cls(arrow_fs.LocalFileSystem(), root, root)
@@ -55,7 +55,7 @@ class Files:
     def is_local(self) -> bool:
         return isinstance(self.filesystem, arrow_fs.LocalFileSystem)
 
-    def __truediv__(self, name: str) -> "Files":
+    def __truediv__(self, name: str) -> Files:
         return replace(self, root=self._path(name), location=f"{self.location}/{name}")
 
     def read(self, name: str) -> bytes | None:

@@ -16,7 +16,7 @@ class TrialKey(NamedTuple):
     seed: int
 
     @classmethod
-    def of(cls, row: Mapping[str, Any]) -> "TrialKey":
+    def of(cls, row: Mapping[str, Any]) -> TrialKey:
         return cls(row["task"], row["mode"], row["seed"])
 
 

@@ -49,7 +49,7 @@ class StudyFolder:
     files: Files
 
     @property
-    def search(self) -> "StudyFolder":
+    def search(self) -> StudyFolder:
         """The tuning trials: a study of their own, so that no paired test can meet them."""
         return StudyFolder(self.files / "search")
 

@@ -83,7 +83,7 @@ class _Transformer(nn.Module):
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         # A feature's weights sum to one, so its position can be added to its whole table.
         tables = [self.cls_embedding.weight, *self.embeddings.parameters()]
-        cls, *tables = map(torch.add, tables, self.position_embedding.weight)
+        cls, *tables = map(torch.add, tables, self.position_embedding.weight, strict=False)
         summary = cls + self.attention(cls, tables, inputs)
         return self.head(summary + self.feed_forward(summary))
 

@@ -29,7 +29,7 @@ class Document:
     _values: int = 0
 
     @classmethod
-    def read(cls, path: Path, name: str) -> "Document":
+    def read(cls, path: Path, name: str) -> Document:
         document, yaml = cls(name), YAML()
         yaml.max_depth, yaml.preserve_quotes = MOST_DEPTH, True
         try:

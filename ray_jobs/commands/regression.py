@@ -73,7 +73,7 @@ def reference_for(store: Store, against: str, suite: str) -> StudyFolder:
         )
     try:
         name, identity = (json.loads(content)[key] for key in ("study", "id"))
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise StudyError(
             f"{store.files.location}/{_file_of(suite, 'json')} is damaged. Pin a study again."
         ) from None

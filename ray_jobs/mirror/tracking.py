@@ -17,7 +17,7 @@ class Tracking:
     """Where an embedded database's artifacts go. A server decides that for itself."""
 
     @classmethod
-    def choose(cls, store: Store, uri: str | None) -> "Tracking | None":
+    def choose(cls, store: Store, uri: str | None) -> Tracking | None:
         """`uri`, else a database inside a local store, else none."""
         root = Path(store.files.root) if store.files.is_local else Path.cwd()
         artifacts = (root / "_mlflow-artifacts").as_uri()

@@ -63,7 +63,7 @@ class TrialRun:
         trial: TrialKey,
         params: Mapping[str, str],
         rows: Rows,
-    ) -> "TrialRun":
+    ) -> TrialRun:
         tags = {
             **{
                 name: value

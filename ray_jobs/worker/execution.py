@@ -66,9 +66,8 @@ def store_failure(job: Job, trace: str) -> Update:
 
 
 def _free_earlier_trials() -> None:
-    """A model in a reference cycle would hold its memory. Freezing keeps the next pass short."""
+    """A model in a reference cycle would hold its memory."""
     gc.collect()
-    gc.freeze()
 
 
 def _stored_result(job: Job) -> Update | None:

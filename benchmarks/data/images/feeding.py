@@ -53,7 +53,9 @@ class ImageFeed:
             images, labels = self._fetch(data, indices[torch.cat(group).numpy()])
             inputs = self._pipeline.for_training(images, random)
             sizes = [len(batch) for batch in group]
-            yield from map(Batch, inputs.split_with_sizes(sizes), labels.split_with_sizes(sizes))
+            yield from map(
+                Batch, inputs.split_with_sizes(sizes), labels.split_with_sizes(sizes), strict=False
+            )
 
     def scoring(self, split: str) -> Iterator[Batch]:
         if split not in self._scored:

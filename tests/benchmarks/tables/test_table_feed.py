@@ -80,7 +80,7 @@ def test_nothing_is_fitted_on_validation_or_test_rows(open_feed, kind):
     frame.loc[held_out] = [1e6, "a", 500]
     frame.loc[held_out.idxmax(), "x"] = None
     after = open_feed(frame, kind=kind)
-    assert all(map(torch.equal, whole(before, "train"), whole(after, "train")))
+    assert all(map(torch.equal, whole(before, "train"), whole(after, "train"), strict=False))
     assert before.target_scale == after.target_scale
 
 
