@@ -8,6 +8,10 @@ class StudyError(ValueError):
     """A study is missing, damaged or asked for wrongly. The message says which, and what to do."""
 
 
+class ClusterError(RuntimeError):
+    """The cluster broke: a node was lost, or never came. The command exits with code 4."""
+
+
 def suggestion(name: str, names: Iterable[str], otherwise: str) -> str:
     nearest = get_close_matches(name, names, n=1)
     return f"Did you mean {nearest[0]!r}?" if nearest else otherwise

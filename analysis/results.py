@@ -128,8 +128,8 @@ class Grid:
         depth = [] if positions is None else [positions]
         self._rows = rows
         self._cells = (modes, pd.Index(manifest.seeds).get_indexer(rows["seed"]), *depth)
-        sizes = (axis.max(initial=0) + 1 for axis in depth)
-        self._shape = (len(manifest.modes), len(manifest.seeds), *sizes)
+        sizes = (int(axis.max(initial=0)) + 1 for axis in depth)
+        self._shape: tuple[int, ...] = (len(manifest.modes), len(manifest.seeds), *sizes)
 
     def numbers(self, column: str) -> Floats:
         values = self._rows[column].to_numpy(float, na_value=np.nan)
@@ -139,7 +139,7 @@ class Grid:
 
     def texts(self, column: str, absent: str) -> NDArray[np.object_]:
         codes, names = self._rows[column].fillna(absent).factorize()
-        array = np.full(self._shape, absent, dtype=object)
+        array = np.full(self._shape, absent, dtype=np.object_)
         array[self._cells] = names.to_numpy(object)[codes]
         return array
 

@@ -92,4 +92,4 @@ class Study:
 
 
 def _keys(rows: pd.DataFrame) -> list[TrialKey]:
-    return list(map(TrialKey, *(rows[column].tolist() for column in KEY), strict=False))
+    return list(map(TrialKey, *(rows[column].tolist() for column in KEY), strict=True))

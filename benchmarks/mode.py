@@ -18,12 +18,13 @@ from pydantic import (
 )
 
 from benchmarks.errors import unknown
-from benchmarks.places import Places
+from benchmarks.paths import Paths
 from benchmarks.plugins import is_plugin, load_plugin, plugin_identity
 from benchmarks.schedule import Schedule
 from benchmarks.search import Range
 from benchmarks.settings import Name, Settings, refusal, refuse_unknown_keys
-from roulette_core import MEMBERS, Member, ResamplingSettings, RouletteSettings, optimizer_names
+from benchmarks.task import Task
+from roulette_core import Member, ResamplingSettings, RouletteSettings, optimizer_names
 from roulette_core.settings import checked_window
 
 Kind = Literal["fixed", "roulette", "resampling", "one-shot"]
@@ -37,20 +38,6 @@ _MIXTURES: dict[str, Kind] = {
 _SCALES = {"roulette": ("lr", "weight_decay"), "resampling": ("lr",), "one-shot": ("lr",)}
 _OF_THE_TASK = {"direction", "min_delta", "max_epochs"}
 _HOLD_MEMBERS = ("pool", "backups", "candidates", "warmup_optimizer")
-_RATE_RANGES = {"sgd": [1e-3, 1.0], "lion": [1e-5, 1e-2]}
-_USUAL_RATE_RANGE = [1e-4, 1e-1]
-
-
-def member_modes() -> dict[str, dict[str, Any]]:
-    """Each built-in member as a fixed mode, searched over three decades of its rate."""
-    return {
-        name: {
-            "optimizer": member.optimizer,
-            "args": json.loads(json.dumps(member.args)),
-            "search": {"lr": {"loguniform": _RATE_RANGES.get(member.kind, _USUAL_RATE_RANGE)}},
-        }
-        for name, member in MEMBERS.items()
-    }
 
 
 class _StandIn(UserString):
@@ -145,7 +132,7 @@ class Mode(Settings):
         except ValidationError as error:
             raise ValueError(f"with {changes}: {error.errors()[0]['msg']}") from None
 
-    def check_budget(self, task: str, epochs: int) -> None:
+    def check_budget(self, task: Task) -> None:
         """Refuse a task so short that the mode would silently be another."""
         needed: dict[str, float] = {}
         if self.kind == "roulette":
@@ -158,42 +145,42 @@ class Mode(Settings):
                 self.schedule.at, default=0
             )
         for phase, length in needed.items():
-            if length >= epochs:
+            if length >= task.epochs:
                 raise ValueError(
                     f"{phase} takes {length:g} epochs in mode {self.name!r}, and task "
-                    f"{task!r} has only {epochs}. Shorten it, or give the task more epochs."
+                    f"{task.name!r} has only {task.epochs}. Shorten it, or train longer."
                 )
 
-    def roulette_settings(self, places: Places | None = None) -> RouletteSettings:
-        """Its plug-ins are loaded only if `places` is given. So too in `resampling_settings`."""
-        return RouletteSettings(**self._settings(_loader(places)))
+    def roulette_settings(self, paths: Paths | None = None) -> RouletteSettings:
+        """Its plug-ins are loaded only if `paths` is given. So too in `resampling_settings`."""
+        return RouletteSettings(**self._settings(_loader(paths)))
 
-    def resampling_settings(self, places: Places | None = None) -> ResamplingSettings:
-        return ResamplingSettings(**self._settings(_loader(places)))
+    def resampling_settings(self, paths: Paths | None = None) -> ResamplingSettings:
+        return ResamplingSettings(**self._settings(_loader(paths)))
 
-    def members(self, places: Places) -> list[Member]:
+    def members(self, paths: Paths) -> list[Member]:
         """Every optimizer that it may build."""
         if self.kind == "fixed":
             optimizer = (
-                load_plugin(self.optimizer, places) if is_plugin(self.optimizer) else self.optimizer
+                load_plugin(self.optimizer, paths) if is_plugin(self.optimizer) else self.optimizer
             )
             return [Member(name=self.name, optimizer=optimizer, args=self.args)]
         if self.kind == "roulette":
-            return list(self.roulette_settings(places).members().values())
-        return list(self.resampling_settings(places).candidates)
+            return list(self.roulette_settings(paths).members().values())
+        return list(self.resampling_settings(paths).candidates)
 
     def scales(self) -> dict[str, Any]:
         """The arguments of a mixture that scale all its members."""
         return {name: self.args[name] for name in _SCALES[self.kind] if name in self.args}
 
-    def identity(self, places: Places) -> dict[str, Any]:
+    def identity(self, paths: Paths) -> dict[str, Any]:
         """All that can change a trial's numbers, with defaults filled in."""
         settings = self.model_dump(exclude={"name", "search", "per_task"})
         if self.kind != "fixed":
-            mixture = self._mixture(lambda reference: _StandIn(plugin_identity(reference, places)))
+            mixture = self._mixture(lambda reference: _StandIn(plugin_identity(reference, paths)))
             settings["args"] = mixture.model_dump(exclude=_OF_THE_TASK) | self.scales()
         elif is_plugin(self.optimizer):
-            settings["optimizer"] = plugin_identity(self.optimizer, places)
+            settings["optimizer"] = plugin_identity(self.optimizer, paths)
         return json.loads(json.dumps(settings, default=str))
 
     def _mixture(self, resolve: Resolver) -> RouletteSettings | ResamplingSettings:
@@ -209,8 +196,8 @@ class Mode(Settings):
         }
 
 
-def _loader(places: Places | None) -> Resolver:
-    return _StandIn if places is None else lambda reference: load_plugin(reference, places)
+def _loader(paths: Paths | None) -> Resolver:
+    return _StandIn if paths is None else lambda reference: load_plugin(reference, paths)
 
 
 def _with_plugins(members: Any, resolve: Resolver) -> Any:

@@ -7,17 +7,17 @@ from typing import Annotated, Any, Literal, Self
 import torch
 from pydantic import AfterValidator, Field, StrictBool, field_validator, model_validator
 
-from benchmarks.augment import Augmentation
-from benchmarks.data.feed import Feed, Holdout
-from benchmarks.data.images import BUILT_IN_IMAGES, ImageSource
-from benchmarks.data.tables import BUILT_IN_TABLES, TableSource
 from benchmarks.errors import unknown
-from benchmarks.hardware import Precision
-from benchmarks.models import ModelSpec
-from benchmarks.objectives import DEFAULTS
-from benchmarks.places import Places
+from benchmarks.paths import Paths
 from benchmarks.plugins import is_plugin, plugin_identity
+from benchmarks.runtime import Precision
 from benchmarks.settings import Count, Name, Positive, Settings, refusal
+from benchmarks.workloads.images.augment import Augmentation
+from benchmarks.workloads.images.data import BUILT_IN_IMAGES, ImageSource
+from benchmarks.workloads.models import ModelSpec
+from benchmarks.workloads.supervised.data import Feed, Holdout
+from benchmarks.workloads.supervised.objectives import DEFAULTS
+from benchmarks.workloads.tables import BUILT_IN_TABLES, TableSource
 
 MOST_EPOCHS = 100_000
 _JUDGING_ONLY = {"name", "targets", "margin", "gate_target"}
@@ -136,6 +136,16 @@ class Task(Settings):
         return self.direction or DEFAULTS[self.dataset.kind].direction
 
     @property
+    def evaluations(self) -> int:
+        """How often a whole run is validated."""
+        return self.epochs
+
+    @property
+    def step_budget(self) -> tuple[int, int] | tuple[None, None]:
+        """`steps` and the steps between evaluations, for a task that is counted in steps."""
+        return None, None
+
+    @property
     def min_delta(self) -> float:
         return self.early_stopping.min_delta if self.early_stopping else 0
 
@@ -148,11 +158,19 @@ class Task(Settings):
         usual = DEFAULTS[self.dataset.kind]
         return self.margin or Margin(size=usual.margin, relative=usual.relative)
 
-    def open_feed(self, places: Places, seed: int, device: torch.device) -> Feed:
+    def needed(self, paths: Paths) -> str | None:
+        """What `prepare` still has to download or decode. Writes and fetches nothing."""
+        return self.dataset.needed(paths)
+
+    def prepare(self, paths: Paths) -> str:
+        """Fetch and cache the data, once on each node. Gives its fingerprint."""
+        return self.dataset.prepare(paths)
+
+    def open_feed(self, paths: Paths, seed: int, device: torch.device) -> Feed:
         if isinstance(self.dataset, TableSource):
-            return self.dataset.open(places, validation=self.validation, seed=seed, device=device)
+            return self.dataset.open(paths, validation=self.validation, seed=seed, device=device)
         return self.dataset.open(
-            places, validation=self.validation, seed=seed, augmentation=self.augment, device=device
+            paths, validation=self.validation, seed=seed, augmentation=self.augment, device=device
         )
 
     def plugins(self) -> list[str]:
@@ -160,11 +178,11 @@ class Task(Settings):
         named = (self.model.name, self.loss, self.score, loader)
         return [name for name in named if name and is_plugin(name)]
 
-    def identity(self, places: Places) -> dict[str, Any]:
+    def identity(self, paths: Paths) -> dict[str, Any]:
         """All that can change a trial's numbers, and nothing else."""
         settings = self.model_dump(mode="json", exclude=_JUDGING_ONLY | {"dataset"})
         settings |= {"dataset": self.dataset.identity(), "direction": self.better}
         for block, key in ((settings, "loss"), (settings, "score"), (settings["model"], "name")):
             if block[key] and is_plugin(block[key]):
-                block[key] = plugin_identity(block[key], places)
+                block[key] = plugin_identity(block[key], paths)
         return settings

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchmarks.mode import Mode
-from benchmarks.places import Places
+from benchmarks.paths import Paths
 from benchmarks.task import Task
 
 
@@ -20,10 +20,10 @@ class Trial:
     scores_test: bool = True
     """False in a tuning search, which never reads the test set."""
 
-    def settings(self, places: Places) -> dict[str, Any]:
+    def settings(self, paths: Paths) -> dict[str, Any]:
         """All that can change its numbers, but for the seed."""
         return {
-            "task": self.task.identity(places),
-            "mode": self.mode.identity(places),
+            "task": self.task.identity(paths),
+            "mode": self.mode.identity(paths),
             "data": self.data,
         }

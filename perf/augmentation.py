@@ -20,10 +20,10 @@ from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import InterpolationMode, v2
 
-from benchmarks.augment import Augmentation
-from benchmarks.data.feed import Holdout
-from benchmarks.data.images import ImageSource
-from benchmarks.places import Places
+from benchmarks.paths import Paths
+from benchmarks.workloads.images.augment import Augmentation
+from benchmarks.workloads.images.data import ImageSource
+from benchmarks.workloads.supervised.data import Holdout
 
 BATCH = 128
 Epoch = Callable[[], Iterable[Any]]
@@ -117,7 +117,7 @@ def our_epoch(
     train, labels = np.concatenate([images, images[:1]]), np.arange(len(images) + 1) % 2
     np.savez(folder / "x.npz", x_train=train, y_train=labels, x_test=train[:2], y_test=labels[:2])
     feed = ImageSource(path="x.npz", normalize=bool(recipe.on_floats)).open(
-        Places(folder, str(folder), folder / "cache"),
+        Paths(folder, str(folder), folder / "cache"),
         validation=Holdout(size=1),
         seed=0,
         augmentation=Augmentation(**recipe.ours),

@@ -20,12 +20,12 @@ from stock import StockLoop
 from timing import HEADING, row, seconds
 from torch import nn
 
-from benchmarks.hardware import Hardware
 from benchmarks.mode import Mode
-from benchmarks.places import Places
+from benchmarks.paths import Paths
+from benchmarks.runtime import Runtime
 from benchmarks.suite.expansion import expand
 from benchmarks.task import Task
-from benchmarks.training import Course, start
+from benchmarks.training import Strategy, start
 from benchmarks.trial import Trial
 
 # A score on one random image swings between 0 and 1, which would evict the paper's members.
@@ -62,30 +62,30 @@ AGAINST_ADAMW = {"cpu": Work("cifar100", 128, resnet(110, 16)), "cuda": Work("ci
 
 class Bench:
     def __init__(self, options: argparse.Namespace, folder: Path) -> None:
-        self._options, self._places = options, Places(folder, str(folder), folder / "cache")
-        self._hardware = Hardware(os.cpu_count() or 1, gpus=float(options.device == "cuda"))
+        self._options, self._paths = options, Paths(folder, str(folder), folder / "cache")
+        self._runtime = Runtime(os.cpu_count() or 1, gpus=float(options.device == "cuda"))
 
     def against_stock(self, work: Work) -> Iterator[tuple[float, float]]:
-        course, images = self.ours(work, ROULETTE)
-        device = self._hardware.device
+        strategy, images = self.ours(work, ROULETTE)
+        device = self._runtime.device
 
         def stock(workers: int) -> StockLoop:
-            model = _plain(course.learner.model)
+            model = _plain(strategy.trainer.model)
             return StockLoop(
-                model, images, RECIPES[work.task], course.trial.task.batch_size, workers, device
+                model, images, RECIPES[work.task], strategy.trial.task.batch_size, workers, device
             )
 
         def quickness(loop: StockLoop) -> float:
             return min(seconds(lambda: loop.epoch("sgd"), device) for _ in range(2))
 
         best = min(map(stock, self._options.workers), key=quickness)
-        course.advance()
+        strategy.advance()
         for _ in range(self._options.repeats):
             ours = theirs = 0.0
             for _ in range(TURNS):
-                ours += _epoch_seconds(course)
+                ours += _epoch_seconds(strategy)
                 torch.set_flush_denormal(False)
-                theirs += seconds(lambda: best.epoch(course.history.epochs[-1].optimizer), device)
+                theirs += seconds(lambda: best.epoch(strategy.history.epochs[-1].optimizer), device)
             yield ours / TURNS, theirs / TURNS
 
     def against_adamw(self, work: Work) -> Iterator[tuple[float, float]]:
@@ -96,12 +96,12 @@ class Bench:
             if repeat:
                 yield times[0], times[1]
 
-    def ours(self, work: Work, mode: Any) -> tuple[Course, NDArray[np.uint8]]:
+    def ours(self, work: Work, mode: Any) -> tuple[Strategy, NDArray[np.uint8]]:
         shape = (work.images + 1, *RECIPES[work.task].shape)
         images = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
         labels, name = np.arange(len(images)) % 10, f"{work.task}-{work.images}.npz"
         np.savez(
-            self._places.resolve(name),
+            self._paths.resolve(name),
             x_train=images,
             y_train=labels,
             x_test=images[:10],
@@ -113,18 +113,18 @@ class Bench:
             "epochs": 1000,
             "compile": self._options.compile,
         }
-        settings["precision"] = self._hardware.fastest_precision()
+        settings["precision"] = self._runtime.fastest_precision()
         task = Task.model_validate(expand("tasks", {"use": work.task, **settings, **work.changes}))
         trial = Trial(
-            task, Mode.model_validate(expand("modes", mode)), 0, task.dataset.prepare(self._places)
+            task, Mode.model_validate(expand("modes", mode)), 0, task.prepare(self._paths)
         )
-        return start(trial, self._places, self._hardware), images[1:]
+        return start(trial, self._paths, self._runtime), images[1:]
 
 
-def _epoch_seconds(course: Course) -> float:
-    course.advance()
-    assert not course.diverged
-    return course.learner.durations[-1]
+def _epoch_seconds(strategy: Strategy) -> float:
+    strategy.advance()
+    assert not strategy.diverged
+    return strategy.trainer.durations[-1]
 
 
 def _plain(model: nn.Module) -> nn.Module:

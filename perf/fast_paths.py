@@ -19,14 +19,14 @@ from unittest import mock
 import numpy as np
 
 from analysis.stats.paired import estimate
-from benchmarks.hardware import Hardware
 from benchmarks.mode import Mode
-from benchmarks.places import Places
+from benchmarks.paths import Paths
+from benchmarks.runtime import Runtime
 from benchmarks.suite.expansion import expand
 from benchmarks.task import Task
 from benchmarks.training import conclude, start
 from benchmarks.trial import Trial
-from ray_jobs.locations import places_for
+from ray_jobs.locations import paths_for
 
 MODE = {"use": "roulette", "args": {"warmup_epochs": 2}, "schedule": "linear"}
 TASKS: dict[str, dict[str, Any]] = {
@@ -46,21 +46,21 @@ PATHS: dict[str, dict[str, Any]] = {
 }
 PLAIN = {
     "benchmarks.training.passes.use_onednn": None,
-    "roulette_core.building.fast_kernels": {},
-    "roulette_core.mends.bundled.Bundled._fits": False,
+    "roulette_core.optimizers.building.fast_kernels": {},
+    "roulette_core.optimizers.patches.bundled.Bundled._fits": False,
 }
 
 
-def accuracy(name: str, path: str, places: Places, seed: int) -> float:
+def accuracy(name: str, path: str, paths: Paths, seed: int) -> float:
     task = Task.model_validate(expand("tasks", TASKS[name] | PATHS[path]))
     mode = Mode.model_validate(expand("modes", MODE))
     with contextlib.ExitStack() as patches:
         for target, answer in PLAIN.items() if path == "plain" else ():
             patches.enter_context(mock.patch(target, lambda *_, answer=answer: answer))
-        course = start(Trial(task, mode, seed, task.dataset.prepare(places)), places, Hardware())
-        while not course.done:
-            course.advance()
-    scores = {(row.split, row.metric): row.value for row in conclude(course).metrics}
+        strategy = start(Trial(task, mode, seed, task.prepare(paths)), paths, Runtime())
+        while not strategy.done:
+            strategy.advance()
+    scores = {(row.split, row.metric): row.value for row in conclude(strategy).metrics}
     return scores["test-last", "accuracy"]
 
 
@@ -69,14 +69,14 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=8)
     parser.add_argument("--data-dir", default=os.environ.get("ROULETTE_DATA_DIR"))
     options = parser.parse_args()
-    places = places_for(Path.cwd(), options.data_dir)
+    paths = paths_for(Path.cwd(), options.data_dir)
     print("| task | path | accuracy, % | less the plain path's (95% interval) |")
     print("| --- | --- | --- | --- |")
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
         for name in TASKS:
             scores = {}
             for path in PATHS:
-                found = pool.map(partial(accuracy, name, path, places), range(options.seeds))
+                found = pool.map(partial(accuracy, name, path, paths), range(options.seeds))
                 scores[path] = 100 * np.array(list(found))
                 gain = estimate(scores[path] - scores["plain"])
                 low, high = gain.interval()

@@ -35,25 +35,25 @@ def main() -> None:
         for name, work in AGAINST_STOCK["cpu"].items():
             if "precision" in work.changes:
                 continue
-            course, _ = bench.ours(work, ROULETTE)
-            learner, top = course.learner, peak(torch.bfloat16)
-            with counting_products(learner.model) as counts:
-                examples = learner.try_a_batch()
-            operations = 2 * _PASSES * sum(counts) / examples * course.trial.task.batch_size / 1e9
+            strategy, _ = bench.ours(work, ROULETTE)
+            trainer, top = strategy.trainer, peak(torch.bfloat16)
+            with counting_products(trainer.model) as counts:
+                examples = trainer.try_a_batch()
+            operations = 2 * _PASSES * sum(counts) / examples * strategy.trial.task.batch_size / 1e9
             for _ in range(TURNS + 1):
-                course.advance()
+                strategy.advance()
             spent: Counter[str] = Counter()
             with profile() as events:
                 for _ in range(TURNS):
-                    course.advance()
-            spent["whole step"] = sum(learner.durations[-TURNS:])
+                    strategy.advance()
+            spent["whole step"] = sum(trainer.durations[-TURNS:])
             for event in events.key_averages():
                 if event.key == "Optimizer.step#Roulette.step":
                     spent["optimizer"] = event.cpu_time_total / 1e6
                 for kind, words in KINDS.items():
                     if any(word in event.key for word in words):
                         spent[kind] += event.self_cpu_time_total / 1e6
-            each = {kind: spent[kind] / TURNS / learner.steps_per_epoch for kind in COLUMNS}
+            each = {kind: spent[kind] / TURNS / trainer.steps_per_epoch for kind in COLUMNS}
             cells = [f"{1e3 * value:.3g}" for value in each.values()]
             cells += [f"{operations / each['products']:.0f} of {top:.0f}"]
             print(f"| {name} | {' | '.join(cells)} | {1e3 * operations / top:.3g} |", flush=True)

@@ -23,17 +23,17 @@ from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 from analysis.store import Store, TrialKey
-from benchmarks.data.images import ImageSource
-from benchmarks.data.tables import TableSource
-from benchmarks.data.tables.layout import Block
-from benchmarks.hardware import Hardware
-from benchmarks.models.claims import ClaimsMlp, ClaimsTransformer
-from benchmarks.models.convolutional import ResNet
-from benchmarks.places import Places
+from benchmarks.paths import Paths
+from benchmarks.runtime import Runtime
+from benchmarks.workloads.images.convolutional import ResNet
+from benchmarks.workloads.images.data import ImageSource
+from benchmarks.workloads.tables import TableSource
+from benchmarks.workloads.tables.layout import Block
+from benchmarks.workloads.tables.models import ClaimsMlp, ClaimsTransformer
 from ray_jobs.mirror.tracking import Tracking, quiet_environment
 from ray_jobs.worker.checkpoints import Checkpoint
 from roulette_core import build_optimizer
-from roulette_core.snapshot import restore, take_snapshot
+from roulette_core.resampling.snapshot import restore, take_snapshot
 
 Work = Callable[[], Any]
 Rows = Iterator[tuple[str, Work, Work]]
@@ -45,7 +45,7 @@ CORES = os.cpu_count() or 1
 
 
 def prepare(source: ImageSource | TableSource, folder: Path) -> Work:
-    return lambda: source.prepare(Places(folder, str(folder), folder / f"cache-{next(FRESH)}"))
+    return lambda: source.prepare(Paths(folder, str(folder), folder / f"cache-{next(FRESH)}"))
 
 
 def image_files(folder: Path) -> Rows:
@@ -192,7 +192,7 @@ def main() -> None:
     options = parser.parse_args()
     print(HEADING)
     for part in (part for part in PARTS if options.only in part.__name__):
-        Hardware().configure()
+        Runtime().configure()
         with tempfile.TemporaryDirectory() as folder:
             for name, ours, other in part(Path(folder)):
                 _, *pairs = [(seconds(ours), seconds(other)) for _ in range(options.repeats + 1)]

@@ -17,7 +17,7 @@ import torch
 from timing import seconds
 from torch import nn
 
-from benchmarks.models.convolutional import ResNet
+from benchmarks.workloads.images.convolutional import ResNet
 from roulette_core import Roulette, RouletteSettings, build_optimizer
 
 LIMIT = 0.03

@@ -9,7 +9,7 @@ import os
 import sys
 from typing import Any
 
-from ray_jobs.cluster.private import private_cluster
+from ray_jobs.executors.tune.private import private_cluster
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 

@@ -13,11 +13,11 @@ import pandas as pd
 import psutil
 from timing import HEADING, row, seconds
 
-from benchmarks.hardware import Hardware
+from benchmarks.runtime import Runtime
 from benchmarks.suite import load_suite
 from benchmarks.training import start
 from benchmarks.trial import Trial
-from ray_jobs.locations import places_for
+from ray_jobs.locations import paths_for
 
 ROULETTE = [sys.executable, "-m", "ray_jobs"]
 EPOCHS = 30
@@ -67,14 +67,14 @@ def busy_share(folder: str) -> None:
 
 def _scoring_over_training(folder: str) -> float:
     """The store has no seconds for scoring, so one of the suite's trials is timed here."""
-    suite, places = load_suite(f"{folder}/suite.yaml").suite, places_for(Path(folder), None)
+    suite, paths = load_suite(f"{folder}/suite.yaml").suite, paths_for(Path(folder), None)
     task = suite.tasks[0].model_copy(update={"precision": "fp32"})
-    course = start(Trial(task, suite.modes[0], 0, task.dataset.prepare(places)), places, Hardware())
+    strategy = start(Trial(task, suite.modes[0], 0, task.prepare(paths)), paths, Runtime())
     scoring = 0.0
     for _ in range(task.epochs):
-        course.advance()
-        scoring += seconds(course.learner.validate)
-    return scoring / course.learner.seconds
+        strategy.advance()
+        scoring += seconds(strategy.trainer.validate)
+    return scoring / strategy.trainer.seconds
 
 
 def many_trials(folder: str) -> None:

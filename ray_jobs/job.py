@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from analysis.store import StudyFolder, TrialKey
-from benchmarks.hardware import Precision
-from benchmarks.places import Places
+from benchmarks.paths import Paths
+from benchmarks.runtime import Precision
 from benchmarks.suite import Checkpoints
 from benchmarks.trial import Trial
-from ray_jobs.claim import Claim
+from ray_jobs.study.lease import Lease
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,11 @@ class Job:
     settings: str
     """Canonical JSON of all that can change the trial's numbers."""
     study: StudyFolder
-    claim: Claim
-    places: Places
+    lease: Lease
+    paths: Paths
     checkpoints: Checkpoints
     commit: str
+    stall_seconds: float = 600
 
     @property
     def key(self) -> TrialKey:
@@ -51,7 +52,7 @@ class Executor(Protocol):
 
     def fastest_precision(self) -> Precision: ...
 
-    def check(self, claim: Claim) -> None:
+    def check(self, lease: Lease) -> None:
         """Refuse, before the study is touched, if its trials could never run or be stored."""
 
     def run(self, jobs: list[Job], listener: Listener) -> None:

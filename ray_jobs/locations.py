@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from benchmarks.places import Places
+from benchmarks.paths import Paths
 
 _JOB_FOLDER = re.compile(r".*[/\\]working_dir_files[/\\]([^/\\]+)")
 
@@ -16,21 +16,21 @@ def cache_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "roulette-bench"
 
 
-def places_for(suite_dir: Path, data_dir: str | None) -> Places:
+def paths_for(suite_dir: Path, data_dir: str | None) -> Paths:
     data_dir = data_dir or str(cache_dir() / "data")
     if "://" not in data_dir:
         data_dir = str(Path(data_dir).expanduser().absolute())
-    return Places(suite_dir, data_dir, cache_dir())
+    return Paths(suite_dir, data_dir, cache_dir())
 
 
 def in_job_folder(path: str) -> bool:
     return _JOB_FOLDER.match(path) is not None
 
 
-def on_this_node(places: Places) -> Places:
-    """The driver's places as a worker has them: each node unpacks a job's folder for itself."""
-    suite_dir = Path(_in_own_job_folder(str(places.suite_dir)))
-    return Places(suite_dir, _in_own_job_folder(places.data_dir), places.cache_dir)
+def on_this_node(paths: Paths) -> Paths:
+    """The driver's paths as a worker has them: each node unpacks a job's folder for itself."""
+    suite_dir = Path(_in_own_job_folder(str(paths.suite_dir)))
+    return Paths(suite_dir, _in_own_job_folder(paths.data_dir), paths.cache_dir)
 
 
 def _in_own_job_folder(path: str) -> str:

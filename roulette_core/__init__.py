@@ -6,19 +6,19 @@ Settings and names load without torch, so that a suite can be checked quickly.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from roulette_core.catalogue import optimizer_names
-from roulette_core.members import MEMBERS, Member
-from roulette_core.policy import Event
-from roulette_core.rounds import Epoch, Round
+from roulette_core.optimizers.catalogue import optimizer_names
+from roulette_core.optimizers.members import MEMBERS, Member
+from roulette_core.resampling.rounds import Epoch, Round
+from roulette_core.roulette.policy import Event
 from roulette_core.scores import Direction, improves
 from roulette_core.settings import ResamplingSettings, RouletteSettings
 
 if TYPE_CHECKING:
     from roulette_core.averaging import WeightAverage
-    from roulette_core.building import build_optimizer
-    from roulette_core.needs import evaluation_weights, needs_closure, needs_graph
-    from roulette_core.resampling import Resampling, one_shot
-    from roulette_core.roulette import Roulette
+    from roulette_core.optimizers.building import build_optimizer
+    from roulette_core.optimizers.capabilities import evaluation_weights, needs_closure, needs_graph
+    from roulette_core.resampling.search import Resampling, one_shot
+    from roulette_core.roulette.optimizer import Roulette
 
 __all__ = [
     "MEMBERS",
@@ -44,7 +44,13 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        for module in ("averaging", "building", "needs", "resampling", "roulette"):
+        for module in (
+            "averaging",
+            "optimizers.building",
+            "optimizers.capabilities",
+            "resampling.search",
+            "roulette.optimizer",
+        ):
             if found := getattr(import_module(f"{__name__}.{module}"), name, None):
                 globals()[name] = found
                 return found

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from roulette_core.members import MEMBERS, Member
+from roulette_core.optimizers.members import MEMBERS, Member
 from roulette_core.scores import Direction
 
 _CHECKED = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)

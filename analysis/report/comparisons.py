@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -41,9 +40,6 @@ class Comparison:
     wins: int
     losses: int
     ties: int
-
-
-_Row = TypeVar("_Row", bound=Comparison)
 
 
 def against(results: TaskResults, baseline: str) -> list[Pair]:
@@ -105,8 +101,8 @@ def compare(
 
 
 def corrected[Row: Comparison](
-    comparisons: Sequence[_Row], families: Sequence[object]
-) -> tuple[_Row, ...]:
+    comparisons: Sequence[Row], families: Sequence[object]
+) -> tuple[Row, ...]:
     """`comparisons` with Holm's correction among those whose entry in `families` is the same."""
     members = defaultdict(list)
     for index, family in enumerate(families):

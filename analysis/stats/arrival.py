@@ -40,7 +40,7 @@ class Ratio:
 def log_ratios(numerators: ArrayLike, denominators: ArrayLike) -> Floats:
     """Each pair's log ratio; NaN unless both numbers are positive and finite."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        logs = np.log(numerators) - np.log(denominators)
+        logs = np.log(np.asarray(numerators, float)) - np.log(np.asarray(denominators, float))
     return np.where(np.isfinite(logs), logs, np.nan)
 
 

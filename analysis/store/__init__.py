@@ -4,6 +4,7 @@ from analysis.store.files import Files, without_credentials
 from analysis.store.manifest import (
     Candidate,
     Gate,
+    GridCell,
     Manifest,
     ModeEntry,
     SearchEntry,
@@ -20,6 +21,7 @@ __all__ = [
     "Files",
     "Folder",
     "Gate",
+    "GridCell",
     "Manifest",
     "ModeEntry",
     "SearchEntry",

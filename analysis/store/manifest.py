@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class TrialKey(NamedTuple):
@@ -24,6 +24,14 @@ class _Entry(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
+class GridCell(_Entry):
+    """Where a task or a mode lies in the grid that it was expanded from."""
+
+    of: str
+    """The name of the suite's entry that has the `grid`."""
+    values: dict[str, JsonValue]
+
+
 class TaskEntry(_Entry):
     name: str
     metric: str
@@ -33,6 +41,14 @@ class TaskEntry(_Entry):
     relative_margin: bool = False
     """Whether `margin` is a fraction of the baseline's mean."""
     epochs: int
+    """The evaluations in a whole run. The `epoch` of a stored row counts these, from 1."""
+    steps: int | None = None
+    """The budget of a task that is counted in steps."""
+    eval_every: int | None = None
+    """With `steps`: evaluation n comes after min(n * eval_every, steps) steps."""
+    directions: dict[str, Literal["max", "min"]] = {}
+    """Of those other metrics whose workload declares one."""
+    grid: GridCell | None = None
     targets: tuple[float, ...] = ()
     gate_target: float | None = None
     """The target whose epochs the regression check compares."""
@@ -49,6 +65,7 @@ class ModeEntry(_Entry):
     """Resampling's candidates. A fixed mode of the same name is that candidate alone."""
     scout_epochs: int | None = None
     keeps_state: bool | None = None
+    grid: GridCell | None = None
     settings: dict[str, JsonValue] = {}
 
 
@@ -77,8 +94,11 @@ class SearchEntry(_Entry):
     mode: str
     ranges: dict[str, SearchRange]
     candidates: tuple[Candidate, ...]
+    """Those of all tasks. The search folder's manifest says which of them a task tries."""
     winners: dict[str, str] = {}
     """The winning candidate's name, for each task whose search has ended."""
+    tasks: tuple[str, ...] | None = None
+    """The tasks on which the mode is searched, if not on all."""
 
 
 class Manifest(_Entry):
@@ -95,9 +115,20 @@ class Manifest(_Entry):
     modes: tuple[ModeEntry, ...]
     gate: Gate = Gate()
     searches: tuple[SearchEntry, ...] = ()
+    looks: tuple[int, ...] = ()
+    """For sequential seeds: the numbers of seeds at which comparisons are tested."""
+    seed_counts: dict[str, dict[str, int]] = {}
+    """By task and mode: how many of `seeds`, from the first, are planned, if not all."""
+    paired: bool = True
+    """False for imported runs whose modes do not share their seeds."""
+    imported_from: str | None = None
+
+    def seeds_of(self, task: str, mode: str) -> tuple[int, ...]:
+        return self.seeds[: self.seed_counts.get(task, {}).get(mode)]
 
     def trials(self) -> list[TrialKey]:
         return [
             TrialKey(task.name, mode.name, seed)
-            for task, mode, seed in product(self.tasks, self.modes, self.seeds)
+            for task, mode in product(self.tasks, self.modes)
+            for seed in self.seeds_of(task.name, mode.name)
         ]

@@ -36,6 +36,10 @@ SCHEMAS: dict[Folder, pa.Schema] = {
         precision=_TEXT,
         threads=_COUNT,
         gpu_share=_NUMBER,  # 0 on a CPU, under 1 where trials share a GPU
+        peak_memory_bytes=_COUNT,
+        optimizer_state_bytes=_COUNT,
+        reused_from=_TEXT,  # the study that trained it, if another did
+        revision=_COUNT,  # of the training code's numerics; null for the first
     ),
     "epochs": _schema(
         epoch=_COUNT,

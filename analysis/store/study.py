@@ -99,7 +99,9 @@ class StudyFolder:
         with ThreadPoolExecutor(readers) as pool:
             found = pool.map(lambda stem: self._read_file(f"{folder}/{stem}.parquet", names), stems)
             tables = [table for table in found if table is not None]
-        return pa.concat_tables([SCHEMAS[folder].empty_table().select(names), *tables])
+        # A file of an earlier format lacks the newer columns, which then read as null.
+        empty = SCHEMAS[folder].empty_table().select(names)
+        return pa.concat_tables([empty, *tables], promote_options="default")
 
     def stamps(self, folder: Folder) -> dict[str, tuple[int, int]]:
         """The time and size of each file in `folder`, by stem: a cheap way to see changes."""
@@ -132,7 +134,7 @@ class StudyFolder:
             return None
         try:
             file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
-            return file.read(columns, use_threads=False).select(columns)
+            return file.read(columns, use_threads=False)
         except (pa.ArrowException, OSError, KeyError) as error:
             raise StudyError(
                 f"{self.files.location}/{name} is damaged ({error}). "

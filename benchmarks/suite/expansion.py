@@ -3,8 +3,8 @@
 from typing import Any
 
 from benchmarks import builtin
+from benchmarks.builtin.member_modes import member_modes
 from benchmarks.errors import InputError, unknown
-from benchmarks.mode import member_modes
 
 Entry = dict[str, Any]
 

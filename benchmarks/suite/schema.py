@@ -9,8 +9,8 @@ from typing import Annotated, Any, Self
 from pydantic import Field, StrictBool, StrictInt, field_validator, model_validator
 
 from benchmarks.errors import unknown
-from benchmarks.hardware import Hardware
 from benchmarks.mode import Mode
+from benchmarks.runtime import Runtime
 from benchmarks.search import Tuning
 from benchmarks.settings import Name, Positive, Settings, refusal
 from benchmarks.task import Task
@@ -28,8 +28,8 @@ class Resources(Settings):
     gpus: Annotated[float, Field(ge=0, le=1, strict=True)] | None = None
     """By default one where there are any."""
 
-    def hardware(self, *, has_gpus: bool) -> Hardware:
-        return Hardware(math.ceil(self.cpus), float(has_gpus) if self.gpus is None else self.gpus)
+    def runtime(self, *, has_gpus: bool) -> Runtime:
+        return Runtime(math.ceil(self.cpus), float(has_gpus) if self.gpus is None else self.gpus)
 
 
 class Checkpoints(Settings):
@@ -56,6 +56,8 @@ class Suite(Settings):
     checkpoints: Checkpoints = Checkpoints()
     tuning: Tuning | None = None
     gate: Gate = Gate()
+    stall_seconds: Positive = 600
+    """A trial that makes no progress for this long has hung."""
 
     @field_validator("seeds", mode="before")
     @classmethod
@@ -105,7 +107,7 @@ class Suite(Settings):
 
     def _check_fit(self, mode: Mode) -> None:
         for task, point in itertools.product(self.tasks, [{}, *self.search_points(mode).values()]):
-            mode.on_task(task.name, point).check_budget(task.name, task.epochs)
+            mode.on_task(task.name, point).check_budget(task)
 
 
 def _draws(generator_seed: int) -> Iterator[int]:

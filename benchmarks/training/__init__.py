@@ -1,10 +1,10 @@
 """Training one trial: `start` it, `advance` it until it is `done`, then `conclude` it.
 
-The loop itself is in learner.py.
+The loop itself is in trainer.py.
 """
 
-from benchmarks.training.courses import Course
+from benchmarks.training.courses import Strategy
 from benchmarks.training.scoring import conclude
 from benchmarks.training.setup import start
 
-__all__ = ["Course", "conclude", "start"]
+__all__ = ["Strategy", "conclude", "start"]

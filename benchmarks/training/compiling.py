@@ -4,18 +4,18 @@ from collections.abc import Callable
 
 import torch
 
-from benchmarks.hardware import Hardware
+from benchmarks.runtime import Runtime
 
 Forward = Callable[[torch.Tensor], torch.Tensor]
 
 _MOST_VARIANTS = 4096
 
 
-def compile_model(model: torch.nn.Module, hardware: Hardware) -> Forward:
+def compile_model(model: torch.nn.Module, runtime: Runtime) -> Forward:
     # With dynamic shapes, or past these limits, the kernels would depend on what ran before.
     torch._dynamo.config.recompile_limit = _MOST_VARIANTS
     torch._dynamo.config.accumulated_recompile_limit = _MOST_VARIANTS
-    if not hardware.gpus:
+    if not runtime.gpus:
         return torch.compile(model, dynamic=False)
     graphed = torch.compile(model, dynamic=False, mode="reduce-overhead")
 

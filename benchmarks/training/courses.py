@@ -7,10 +7,10 @@ from typing import Any
 
 from torch.optim import Optimizer
 
-from benchmarks.places import Places
-from benchmarks.training.learner import Learner
+from benchmarks.paths import Paths
 from benchmarks.training.optimizers import build_member, build_roulette, resampling_settings
 from benchmarks.training.records import Epoch, History, Scout
+from benchmarks.training.trainer import Trainer
 from benchmarks.trial import Trial
 from roulette_core import Resampling, Roulette, Round, improves, one_shot
 
@@ -24,10 +24,10 @@ class Best:
     score: float | None = None
 
 
-class Course:
-    def __init__(self, trial: Trial, learner: Learner, places: Places) -> None:
-        self.trial, self.learner, self.places = trial, learner, places
-        self.history, self.best = History(), Best(learner.copy_weights())
+class Strategy:
+    def __init__(self, trial: Trial, trainer: Trainer, paths: Paths) -> None:
+        self.trial, self.trainer, self.paths = trial, trainer, paths
+        self.history, self.best = History(), Best(trainer.copy_weights())
         self.done = self.diverged = False
 
     def advance(self) -> None:
@@ -35,26 +35,26 @@ class Course:
         raise NotImplementedError
 
     def last_weights(self) -> Mapping[str, Any]:
-        return self.learner.copy_weights()
+        return self.trainer.copy_weights()
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            "learner": self.learner.state_dict(),
+            "trainer": self.trainer.state_dict(),
             "history": self.history.state_dict(),
             "best": vars(self.best),
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.learner.load_state_dict(state["learner"])
+        self.trainer.load_state_dict(state["trainer"])
         self.history.load_state_dict(state["history"])
         self.best = Best(**state["best"])
 
 
-class Epochs(Course):
+class Epochs(Strategy):
     """A fixed optimizer or the roulette, to the end of the budget or until it stops early."""
 
-    def __init__(self, trial: Trial, learner: Learner, places: Places) -> None:
-        super().__init__(trial, learner, places)
+    def __init__(self, trial: Trial, trainer: Trainer, paths: Paths) -> None:
+        super().__init__(trial, trainer, paths)
         self._name = trial.mode.optimizer.rpartition(":")[2]
         self._optimizer: Optimizer | None = None
 
@@ -65,7 +65,7 @@ class Epochs(Course):
 
     def advance(self) -> None:
         optimizer = self.optimizer
-        epoch = self.learner.run_epoch(optimizer, self._name, len(self.history.epochs) + 1)
+        epoch = self.trainer.run_epoch(optimizer, self._name, len(self.history.epochs) + 1)
         self.diverged = not math.isfinite(epoch.val_score)
         if isinstance(optimizer, Roulette):
             optimizer.end_epoch(None if self.diverged else epoch.val_score)
@@ -74,7 +74,7 @@ class Epochs(Course):
         self._judge(epoch)
 
     def last_weights(self) -> Mapping[str, Any]:
-        return self.learner.copy_weights(self.optimizer)
+        return self.trainer.copy_weights(self.optimizer)
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"optimizer": self.optimizer.state_dict()}
@@ -84,10 +84,10 @@ class Epochs(Course):
         self.optimizer.load_state_dict(state["optimizer"])
 
     def _build(self) -> Optimizer:
-        mode, learner = self.trial.mode, self.learner
+        mode, trainer = self.trial.mode, self.trainer
         if mode.kind == "roulette":
-            return build_roulette(self.trial, learner.model, learner.steps_per_epoch, self.places)
-        return build_member(mode, mode.members(self.places)[0], learner.model)
+            return build_roulette(self.trial, trainer.model, trainer.steps_per_epoch, self.paths)
+        return build_member(mode, mode.members(self.paths)[0], trainer.model)
 
     def _judge(self, epoch: Epoch) -> None:
         task, best = self.trial.task, self.best.score
@@ -115,10 +115,10 @@ class OneShot(Epochs):
         if self.history.scouts:
             super().advance()
             return
-        settings = resampling_settings(self.trial, self.places)
-        callbacks = _Scouting(self.learner, self.trial).callbacks()
-        found, _ = one_shot(self.learner.trained, settings, **callbacks)
-        _record(found, self.history, self.learner)
+        settings = resampling_settings(self.trial, self.paths)
+        callbacks = _Scouting(self.trainer, self.trial).callbacks()
+        found, _ = one_shot(self.trainer.trained, settings, **callbacks)
+        _record(found, self.history, self.trainer)
         if found.kept:
             self._judge(self.history.epochs[-1])
         else:
@@ -127,26 +127,26 @@ class OneShot(Epochs):
     def _build(self) -> Optimizer:
         self._name = next(scout.candidate for scout in self.history.scouts if scout.winner)
         winner = next(
-            member for member in self.trial.mode.members(self.places) if member.name == self._name
+            member for member in self.trial.mode.members(self.paths) if member.name == self._name
         )
-        return build_member(self.trial.mode, winner, self.learner.model)
+        return build_member(self.trial.mode, winner, self.trainer.model)
 
 
-class Rounds(Course):
+class Rounds(Strategy):
     """Resampling, until its first rejected round. The incumbent is both best and last."""
 
-    def __init__(self, trial: Trial, learner: Learner, places: Places) -> None:
-        super().__init__(trial, learner, places)
-        callbacks = _Scouting(learner, trial).callbacks()
+    def __init__(self, trial: Trial, trainer: Trainer, paths: Paths) -> None:
+        super().__init__(trial, trainer, paths)
+        callbacks = _Scouting(trainer, trial).callbacks()
         self._resampling: Resampling[Epoch] = Resampling(
-            learner.trained, resampling_settings(trial, places), **callbacks
+            trainer.trained, resampling_settings(trial, paths), **callbacks
         )
 
     def advance(self) -> None:
         found = self._resampling.run_round()
-        _record(found, self.history, self.learner)
+        _record(found, self.history, self.trainer)
         if found.kept:
-            self.best = Best(self.learner.copy_weights(), len(self.history.epochs), found.score)
+            self.best = Best(self.trainer.copy_weights(), len(self.history.epochs), found.score)
         # A scout that diverges only loses its round, but a round with no score ends the trial.
         self.done, self.diverged = self._resampling.done, found.score is None
 
@@ -161,26 +161,26 @@ class Rounds(Course):
 class _Scouting:
     """The loop, as resampling calls it. An epoch is validated once, as part of training it."""
 
-    def __init__(self, learner: Learner, trial: Trial) -> None:
-        self._learner, self._mode = learner, trial.mode
+    def __init__(self, trainer: Trainer, trial: Trial) -> None:
+        self._trainer, self._mode = trainer, trial.mode
         self._latest: list[Epoch] = []
 
     def callbacks(self) -> dict[str, Any]:
-        learner = self._learner
+        trainer = self._trainer
         return {
             "train_epoch": self._train_epoch,
             "score": lambda: (
-                self._latest.pop().val_score if self._latest else learner.validate()[1]
+                self._latest.pop().val_score if self._latest else trainer.validate()[1]
             ),
-            "build": lambda member: build_member(self._mode, member, learner.model),
+            "build": lambda member: build_member(self._mode, member, trainer.model),
         }
 
     def _train_epoch(self, optimizer: Optimizer, epoch: int) -> Epoch:
-        self._latest = [self._learner.run_epoch(optimizer, "", epoch)]
+        self._latest = [self._trainer.run_epoch(optimizer, "", epoch)]
         return self._latest[0]
 
 
-def _record(found: Round[Epoch], history: History, learner: Learner) -> None:
+def _record(found: Round[Epoch], history: History, trainer: Trainer) -> None:
     history.scouts += [
         Scout(found.number, name, score, name == found.winner, found.score, found.kept)
         for name, score in found.scout_scores.items()
@@ -189,13 +189,13 @@ def _record(found: Round[Epoch], history: History, learner: Learner) -> None:
         # The winner is known only when every scout has run, so its epochs are charged as if it
         # had gone last.
         kept = [epoch.result for epoch in found.epochs]
-        durations = [learner.durations[int(epoch.epoch_equivalents) - 1] for epoch in kept]
+        durations = [trainer.durations[int(epoch.epoch_equivalents) - 1] for epoch in kept]
         history.epochs += [
             replace(
                 epoch,
                 optimizer=found.winner,
-                epoch_equivalents=len(learner.durations) - (len(kept) - done),
-                train_seconds=learner.seconds - sum(durations[done:]),
+                epoch_equivalents=len(trainer.durations) - (len(kept) - done),
+                train_seconds=trainer.seconds - sum(durations[done:]),
             )
             for done, epoch in enumerate(kept, 1)
         ]

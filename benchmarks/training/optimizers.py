@@ -7,11 +7,11 @@ from torch.optim import Optimizer
 
 from benchmarks.errors import InputError
 from benchmarks.mode import Mode
-from benchmarks.places import Places
+from benchmarks.paths import Paths
 from benchmarks.streams import stream_seed
 from benchmarks.trial import Trial
 from roulette_core import Member, ResamplingSettings, Roulette, build_optimizer
-from roulette_core.pool import NEUTRAL
+from roulette_core.roulette.pool import NEUTRAL
 
 
 def build_member(mode: Mode, member: Member, model: nn.Module) -> Optimizer:
@@ -38,10 +38,8 @@ def build_member(mode: Mode, member: Member, model: nn.Module) -> Optimizer:
     return optimizer
 
 
-def build_roulette(
-    trial: Trial, model: nn.Module, steps_per_epoch: int, places: Places
-) -> Roulette:
-    settings: dict[str, Any] = dict(trial.mode.roulette_settings(places)) | {
+def build_roulette(trial: Trial, model: nn.Module, steps_per_epoch: int, paths: Paths) -> Roulette:
+    settings: dict[str, Any] = dict(trial.mode.roulette_settings(paths)) | {
         "direction": trial.task.better
     }
     return Roulette(
@@ -56,10 +54,10 @@ def build_roulette(
     )
 
 
-def resampling_settings(trial: Trial, places: Places) -> ResamplingSettings:
+def resampling_settings(trial: Trial, paths: Paths) -> ResamplingSettings:
     task = trial.task
     of_the_task = {"direction": task.better, "min_delta": task.min_delta, "max_epochs": task.epochs}
-    return trial.mode.resampling_settings(places).model_copy(update=of_the_task)
+    return trial.mode.resampling_settings(paths).model_copy(update=of_the_task)
 
 
 def scale_rates(optimizer: Optimizer, multiplier: float) -> None:

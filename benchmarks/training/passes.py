@@ -9,14 +9,14 @@ from torch import nn
 from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 from torch.optim import Optimizer
 
-from benchmarks.data.feed import Batch
 from benchmarks.errors import InputError
-from benchmarks.hardware import Hardware
-from benchmarks.objectives import Objective
 from benchmarks.plugins import is_plugin
+from benchmarks.runtime import Runtime
 from benchmarks.training.compiling import Forward, compile_model
 from benchmarks.training.dense import use_onednn
 from benchmarks.trial import Trial
+from benchmarks.workloads.supervised.data import Batch
+from benchmarks.workloads.supervised.objectives import Objective
 from roulette_core import needs_closure, needs_graph
 
 _HALF = {"bf16": torch.bfloat16, "fp16": torch.float16}
@@ -32,13 +32,13 @@ class Pass(NamedTuple):
 
 class Passes:
     def __init__(
-        self, model: nn.Module, objective: Objective, trial: Trial, hardware: Hardware
+        self, model: nn.Module, objective: Objective, trial: Trial, runtime: Runtime
     ) -> None:
-        task, device = trial.task, hardware.device
+        task, device = trial.task, runtime.device
         self._model, self._objective, self._mode = model, objective, trial.mode
         self._clip_norm, self._half = task.clip_norm, _HALF.get(task.precision)
         self._device_type = device.type
-        if task.precision == "fp32" and not (hardware.gpus or task.compile):
+        if task.precision == "fp32" and not (runtime.gpus or task.compile):
             use_onednn(model)
         # Channels-last inputs are enough to select the quick convolutions. The weights stay
         # contiguous, since many optimizers call view() on them.
@@ -47,11 +47,9 @@ class Passes:
         )
         self.scaler = torch.amp.GradScaler(device.type, enabled=task.precision == "fp16")
         self._dropout = (
-            torch.cuda.default_generators[device.index]
-            if hardware.gpus
-            else torch.default_generator
+            torch.cuda.default_generators[device.index] if runtime.gpus else torch.default_generator
         )
-        self.compiled = compile_model(model, hardware) if task.compile else model
+        self.compiled = compile_model(model, runtime) if task.compile else model
         self._weights: list[nn.Parameter] = []
 
     def begin_epoch(self) -> None:

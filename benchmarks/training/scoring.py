@@ -4,47 +4,47 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from benchmarks.data.images import EXTRA_CORRUPTIONS
-from benchmarks.training.courses import Course
-from benchmarks.training.learner import Learner
+from benchmarks.training.courses import Strategy
 from benchmarks.training.records import Metric, Outcome, RocPoint, Summary
+from benchmarks.training.trainer import Trainer
+from benchmarks.workloads.images.data import EXTRA_CORRUPTIONS
 
 
-def conclude(course: Course) -> Outcome:
-    learner, scores_test = course.learner, course.trial.scores_test
+def conclude(strategy: Strategy) -> Outcome:
+    trainer, scores_test = strategy.trainer, strategy.trial.scores_test
     metrics: list[Metric] = []
     roc: list[RocPoint] = []
-    if scores_test and not course.diverged:
-        learner.model.load_state_dict(course.last_weights())
-        metrics += _score_split(learner, "test", stored_as="test-last")
-    learner.model.load_state_dict(course.best.weights)
-    metrics += _score_split(learner, "val")
+    if scores_test and not strategy.diverged:
+        trainer.model.load_state_dict(strategy.last_weights())
+        metrics += _score_split(trainer, "test", stored_as="test-last")
+    trainer.model.load_state_dict(strategy.best.weights)
+    metrics += _score_split(trainer, "val")
     if scores_test:
-        tests, roc = _score_tests(learner)
+        tests, roc = _score_tests(trainer)
         metrics += tests
     summary = Summary(
-        status="diverged" if course.diverged else "finished",
-        epochs=len(course.history.epochs),
-        best_epoch=course.best.epoch,
-        epoch_equivalents=len(learner.durations),
-        train_seconds=learner.seconds,
-        parameters=sum(weight.numel() for weight in learner.model.parameters()),
+        status="diverged" if strategy.diverged else "finished",
+        epochs=len(strategy.history.epochs),
+        best_epoch=strategy.best.epoch,
+        epoch_equivalents=len(trainer.durations),
+        train_seconds=trainer.seconds,
+        parameters=sum(weight.numel() for weight in trainer.model.parameters()),
     )
-    return Outcome(summary, metrics, roc, course.best.weights)
+    return Outcome(summary, metrics, roc, strategy.best.weights)
 
 
-def _score_split(learner: Learner, split: str, stored_as: str | None = None) -> list[Metric]:
-    return _rows(stored_as or split, learner.objective.metrics(*learner.predict(split)))
+def _score_split(trainer: Trainer, split: str, stored_as: str | None = None) -> list[Metric]:
+    return _rows(stored_as or split, trainer.objective.metrics(*trainer.predict(split)))
 
 
-def _score_tests(learner: Learner) -> tuple[list[Metric], list[RocPoint]]:
+def _score_tests(trainer: Trainer) -> tuple[list[Metric], list[RocPoint]]:
     """Every test split, one at a time, so that memory holds one split's predictions."""
     metrics: list[Metric] = []
     roc: list[RocPoint] = []
-    for split in learner.feed.test_splits:
-        predicted = learner.predict(split)
-        metrics += _rows(split, learner.objective.metrics(*predicted))
-        if split == "test" and (curve := learner.objective.roc(*predicted)):
+    for split in trainer.feed.test_splits:
+        predicted = trainer.predict(split)
+        metrics += _rows(split, trainer.objective.metrics(*predicted))
+        if split == "test" and (curve := trainer.objective.roc(*predicted)):
             roc = [RocPoint(split, *map(float, point)) for point in zip(*curve, strict=True)]
     return metrics + list(_corruption_means(metrics)), roc
 

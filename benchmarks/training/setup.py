@@ -1,23 +1,29 @@
-"""From a trial to the course that trains it."""
+"""From a trial to the strategy that trains it."""
+
+from collections.abc import Callable
 
 from benchmarks.errors import InputError
-from benchmarks.hardware import Hardware
-from benchmarks.places import Places
-from benchmarks.training.courses import Course, Epochs, OneShot, Rounds
-from benchmarks.training.learner import Learner
+from benchmarks.paths import Paths
+from benchmarks.runtime import Runtime
+from benchmarks.training.courses import Epochs, OneShot, Rounds, Strategy
+from benchmarks.training.trainer import Trainer
 from benchmarks.trial import Trial
 
 _COURSES = {"fixed": Epochs, "roulette": Epochs, "one-shot": OneShot, "resampling": Rounds}
 
 
-def start(trial: Trial, places: Places, hardware: Hardware) -> Course:
-    hardware.configure()
-    if trial.task.dataset.prepare(places) != trial.data:
+def start(
+    trial: Trial, paths: Paths, runtime: Runtime, on_progress: Callable[[], None] = lambda: None
+) -> Strategy:
+    """`on_progress` is called after each step and each evaluation batch, once this has returned."""
+    runtime.configure()
+    if trial.task.prepare(paths) != trial.data:
         raise InputError(
             f"the data of task {trial.task.name!r} on this worker is not the data that the run "
             "began with. Give every node the same files, and leave them unchanged during a run."
         )
-    learner = Learner(trial, places, hardware)
-    if trial.task.compile or hardware.gpus:
-        learner.warm_up()
-    return _COURSES[trial.mode.kind](trial, learner, places)
+    trainer = Trainer(trial, paths, runtime)
+    if trial.task.compile or runtime.gpus:
+        trainer.warm_up()
+    trainer.on_progress = on_progress
+    return _COURSES[trial.mode.kind](trial, trainer, paths)

@@ -11,7 +11,7 @@ from ray_jobs.mirror.process import ALIVE, DONE, FAILED, FINISH
 from ray_jobs.mirror.study import StudyMirror
 
 _PAUSE_SECONDS = 2.0
-_ORPHAN_SECONDS = 10.0  # Less than a claim takes to lapse, so that two mirrors never overlap.
+_ORPHAN_SECONDS = 10.0  # Less than a lease takes to lapse, so that two mirrors never overlap.
 
 
 class _Driver(threading.Thread):

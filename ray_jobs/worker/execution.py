@@ -10,9 +10,10 @@ from typing import Any, Literal
 
 from analysis.errors import StudyError
 from analysis.store import Folder, without_credentials
+from benchmarks.calibration import Calibration
 from benchmarks.errors import InputError
-from benchmarks.hardware import Calibration, Hardware
-from benchmarks.training import Course, conclude, start
+from benchmarks.runtime import Runtime
+from benchmarks.training import Strategy, conclude, start
 from ray_jobs.job import Job, Update, canonical
 from ray_jobs.worker import provenance
 from ray_jobs.worker.checkpoints import Checkpoint, remove_checkpoints, save_weights
@@ -26,9 +27,9 @@ _MOST_ERROR_CHARACTERS = 8000
 class Execution:
     """A crash is retried, then stored as the trial's failure. A store's fault raises StudyError."""
 
-    def __init__(self, job: Job, hardware: Hardware, *, can_restart: bool = False) -> None:
+    def __init__(self, job: Job, runtime: Runtime, *, can_restart: bool = False) -> None:
         """With `can_restart`, it raises what calls for a new process: an exit, or a GPU's crash."""
-        self._job, self._hardware, self._can_restart = job, hardware, can_restart
+        self._job, self._runtime, self._can_restart = job, runtime, can_restart
         self._attempt: _Attempt | None = None
         self._crashes = 0
 
@@ -38,14 +39,14 @@ class Execution:
         try:
             if self._attempt is None:
                 _free_earlier_trials()
-                self._attempt = _Attempt(self._job, self._hardware)
+                self._attempt = _Attempt(self._job, self._runtime)
             return self._attempt.advance()
         except StudyError:
             raise
         except (Exception, SystemExit) as crash:
             self._attempt = None
             self._crashes += 1
-            if self._can_restart and (self._hardware.gpus or isinstance(crash, SystemExit)):
+            if self._can_restart and (self._runtime.gpus or isinstance(crash, SystemExit)):
                 raise
             if self._crashes < _ATTEMPTS:
                 return Update(self._job.key, epoch=0)
@@ -93,50 +94,48 @@ def _trial_row(job: Job, **columns: Any) -> dict[str, Any]:
 
 
 class _Attempt:
-    def __init__(self, job: Job, hardware: Hardware) -> None:
-        if canonical(job.trial.settings(job.places)) != job.settings:
+    def __init__(self, job: Job, runtime: Runtime) -> None:
+        if canonical(job.trial.settings(job.paths)) != job.settings:
             raise InputError(
                 "a plug-in's source on this worker is not the one that the run began with"
             )
-        self._job, self._hardware = job, hardware
+        self._job, self._runtime = job, runtime
         self._started_at, self._started = datetime.now(UTC), time.monotonic()
         self._saved = self._started
         self._notes: list[str] = []
         self._rows_written: dict[Folder, int] = {}
         # Other code, threads or hardware would finish a trial that neither would have given.
-        setting = (
-            f"{job.identity} {provenance.versions()} {hardware.threads} {hardware.device.type}"
-        )
+        setting = f"{job.identity} {provenance.versions()} {runtime.threads} {runtime.device.type}"
         self._checkpoint = Checkpoint(job.study, job.key, setting)
-        self._course = self._resumed()
-        self._calibration = Calibration(hardware)
+        self._strategy = self._resumed()
+        self._calibration = Calibration(runtime)
 
     def advance(self) -> Update:
-        course, deadline = self._course, time.monotonic() + SLICE_SECONDS
-        while not course.done:
+        strategy, deadline = self._strategy, time.monotonic() + SLICE_SECONDS
+        while not strategy.done:
             began = time.monotonic()
-            course.advance()
+            strategy.advance()
             now = time.monotonic()
             self._calibration.sample(now - began)
-            if not course.done and now - self._saved >= self._job.checkpoints.every_seconds:
+            if not strategy.done and now - self._saved >= self._job.checkpoints.every_seconds:
                 self._save()
             if now >= deadline:
                 break
         self._write_history()
-        epochs = course.history.epochs
+        epochs = strategy.history.epochs
         update = Update(self._job.key, len(epochs), epochs[-1].val_score if epochs else None)
-        if course.done:
+        if strategy.done:
             update = replace(update, status=self._store_outcome())
         notes, self._notes = tuple(self._notes), []
         return replace(update, notes=notes)
 
-    def _resumed(self) -> Course:
+    def _resumed(self) -> Strategy:
         job = self._job
-        course = start(job.trial, job.places, self._hardware)
+        strategy = start(job.trial, job.paths, self._runtime)
         try:
             if state := self._checkpoint.load():
-                course.load_state_dict(state)
-                self._notes.append(f"resumes after epoch {len(course.history.epochs)}")
+                strategy.load_state_dict(state)
+                self._notes.append(f"resumes after epoch {len(strategy.history.epochs)}")
         except StudyError:
             raise
         except Exception as error:
@@ -144,13 +143,13 @@ class _Attempt:
             self._notes.append(
                 f"starts over, since {self._checkpoint.location} cannot be used: {cause}"
             )
-            return start(job.trial, job.places, self._hardware)
-        return course
+            return start(job.trial, job.paths, self._runtime)
+        return strategy
 
     def _save(self) -> None:
-        self._check_claim()
+        self._check_lease()
         try:
-            self._checkpoint.save(self._course.state_dict())
+            self._checkpoint.save(self._strategy.state_dict())
             self._saved = time.monotonic()
         except StudyError:
             raise
@@ -159,15 +158,15 @@ class _Attempt:
             self._notes.append(f"goes on without checkpoints: {type(error).__name__}: {error}")
             self._saved = float("inf")
 
-    def _check_claim(self) -> None:
-        if not self._job.claim.stands():
+    def _check_lease(self) -> None:
+        if not self._job.lease.stands():
             raise StudyError(
                 f"the run that started this trial no longer holds {self._job.study.files.location}"
             )
 
     def _write_history(self) -> None:
-        self._check_claim()
-        history = self._course.history
+        self._check_lease()
+        history = self._strategy.history
         folders: dict[Folder, list[Any]] = {
             "events": history.events,
             "rounds": history.scouts,
@@ -183,8 +182,8 @@ class _Attempt:
         self._job.study.write(folder, self._job.key, map(vars, records))
 
     def _store_outcome(self) -> Literal["finished", "diverged"]:
-        job, hardware, outcome = self._job, self._hardware, conclude(self._course)
-        self._check_claim()
+        job, runtime, outcome = self._job, self._runtime, conclude(self._strategy)
+        self._check_lease()
         self._write("metrics", outcome.metrics)
         if outcome.roc:
             self._write("roc", outcome.roc)
@@ -196,9 +195,9 @@ class _Attempt:
             started_at=self._started_at,
             wall_seconds=time.monotonic() - self._started,
             calibration_seconds=self._calibration.seconds,
-            device=hardware.name(),
-            threads=hardware.threads,
-            gpu_share=hardware.gpus,
+            device=runtime.name(),
+            threads=runtime.threads,
+            gpu_share=runtime.gpus,
         )
         job.study.write("trials", job.key, [row])
         self._checkpoint.remove()

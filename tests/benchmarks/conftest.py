@@ -2,8 +2,8 @@ import textwrap
 
 import pytest
 
-from benchmarks.hardware import Hardware
-from benchmarks.places import Places
+from benchmarks.paths import Paths
+from benchmarks.runtime import Runtime
 from benchmarks.suite import load_suite
 from benchmarks.training import start
 from benchmarks.trial import Trial
@@ -21,19 +21,19 @@ def write(tmp_path):
 
 
 @pytest.fixture
-def suite_places(tmp_path):
-    return Places(tmp_path, str(tmp_path / "data"), tmp_path / "cache")
+def suite_paths(tmp_path):
+    return Paths(tmp_path, str(tmp_path / "data"), tmp_path / "cache")
 
 
 @pytest.fixture
-def begin(write, suite_places):
+def begin(write, suite_paths):
     """`begin(mode, task)` starts a trial of two YAML entries."""
 
     def begin(mode, task="{use: digits, epochs: 3}", *, seed=1, precision="fp32", gpus=0):
         suite = load_suite(write(f"tasks: [{task}]\nmodes: [{mode}]")).suite
         task = suite.tasks[0].model_copy(update={"precision": precision})
-        trial = Trial(task, suite.modes[0], seed, task.dataset.prepare(suite_places))
-        return start(trial, suite_places, Hardware(gpus=gpus))
+        trial = Trial(task, suite.modes[0], seed, task.prepare(suite_paths))
+        return start(trial, suite_paths, Runtime(gpus=gpus))
 
     return begin
 
@@ -41,9 +41,9 @@ def begin(write, suite_places):
 @pytest.fixture
 def train(begin):
     def train(*args, **kwargs):
-        course = begin(*args, **kwargs)
-        while not course.done:
-            course.advance()
-        return course
+        strategy = begin(*args, **kwargs)
+        while not strategy.done:
+            strategy.advance()
+        return strategy
 
     return train

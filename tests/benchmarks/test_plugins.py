@@ -4,9 +4,9 @@ import sys
 import pytest
 
 from benchmarks.errors import InputError
-from benchmarks.places import Places
+from benchmarks.paths import Paths
 from benchmarks.plugins import plugin_identity
-from benchmarks.rehearsal import check_plugins, rehearse
+from benchmarks.preflight import check_plugins, preflight
 from benchmarks.suite import load_suite
 
 CODE = """
@@ -66,7 +66,7 @@ CODE = """
         ),
     ],
 )
-def test_a_faulty_plug_in_is_named_before_any_trial(write, suite_places, entry, message):
+def test_a_faulty_plug_in_is_named_before_any_trial(write, suite_paths, entry, message):
     write(CODE, "mine.py")
     write("import os\n1 / 0", "broken.py")
     write("def f(:", "garbled.py")
@@ -74,8 +74,8 @@ def test_a_faulty_plug_in_is_named_before_any_trial(write, suite_places, entry, 
     file = load_suite(write(f"tasks: [{{use: digits, {task}}}]\nmodes: [{{name: x, {mode}}}]"))
 
     def try_out():
-        check_plugins(file, suite_places)
-        rehearse(file, suite_places)
+        check_plugins(file, suite_paths)
+        preflight(file, suite_paths)
 
     with pytest.raises(InputError, match=message):
         try_out()
@@ -89,7 +89,7 @@ def test_identity_follows_the_source_and_its_neighbours_but_not_the_path(
         sys.modules.pop("rates", None)
         write(f"def build():{newline}    from rates import RATE{newline}", f"{folder}/mine.py")
         write(f"RATE = {rate}", f"{folder}/rates.py")
-        return plugin_identity("mine.py:build", Places(tmp_path / folder, "", tmp_path))
+        return plugin_identity("mine.py:build", Paths(tmp_path / folder, "", tmp_path))
 
     assert identity("here", 1) == identity("there", 1, "\r\n") != identity("edited", 2)
 
@@ -110,7 +110,7 @@ def clean_imports():
     [("mine.py:build", "kit/__init__.py"), ("kit.part:build", "site-packages/kit/other.py")],
 )
 def test_identity_covers_parent_packages_and_installed_ones(
-    write, suite_places, tmp_path, clean_imports, reference, edited
+    write, suite_paths, tmp_path, clean_imports, reference, edited
 ):
     package = edited.rpartition("/")[0]
     sys.path.append(str(tmp_path / "site-packages"))
@@ -122,21 +122,21 @@ def test_identity_covers_parent_packages_and_installed_ones(
     for rate in (1, 2):
         write(f"RATE = {rate}", edited)
         clean_imports()
-        identities.add(plugin_identity(reference, suite_places))
+        identities.add(plugin_identity(reference, suite_paths))
     assert len(identities) == 2
 
 
-def test_plug_ins_whose_neighbours_share_a_name_are_refused(write, suite_places, clean_imports):
+def test_plug_ins_whose_neighbours_share_a_name_are_refused(write, suite_paths, clean_imports):
     for version in ("v1", "v2"):
         write("from kit import RATE\ndef build(): pass", f"{version}/mine.py")
         write(f"RATE = {version!r}", f"{version}/kit.py")
-    plugin_identity("v1/mine.py:build", suite_places)
+    plugin_identity("v1/mine.py:build", suite_paths)
     with pytest.raises(InputError, match=r"v1/kit.py and not its neighbour .*v2/kit.py"):
-        plugin_identity("v2/mine.py:build", suite_places)
+        plugin_identity("v2/mine.py:build", suite_paths)
 
 
-def test_every_point_of_a_search_is_tried_out(write, suite_places):
+def test_every_point_of_a_search_is_tried_out(write, suite_paths):
     mode = "{use: sgd, search: {momentum: {choice: [0.9, 0.8, 0.7, 0]}}}"
     file = load_suite(write(f"tasks: [digits]\nmodes: [{mode}]\ntuning: {{trials: 4}}"))
     with pytest.raises(InputError, match="Nesterov momentum requires"):
-        check_plugins(file, suite_places)
+        check_plugins(file, suite_paths)

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks import builtin
+from benchmarks.builtin.member_modes import member_modes
 from benchmarks.errors import InputError
-from benchmarks.mode import member_modes
 from benchmarks.suite import load_suite
 
 PLAIN = "name: café\nseeds: 2\ntasks:\n  - digits\nmodes:\n  - {use: adamw, args: {lr: 3e-3}}\n"

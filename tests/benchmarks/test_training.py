@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import nn
 
-from benchmarks.hardware import Hardware
+from benchmarks.runtime import Runtime
 from benchmarks.training import conclude, start
 from benchmarks.training.dense import use_onednn
 from roulette_core import Roulette, WeightAverage
@@ -39,25 +39,25 @@ SPOILER = """
 """
 
 
-def numbers(course):
+def numbers(strategy):
     epochs = [
         (e.epoch, e.optimizer, e.lr, e.train_loss, e.val_loss, e.epoch_equivalents)
-        for e in course.history.epochs
+        for e in strategy.history.epochs
     ]
-    return epochs, course.history.events, course.history.scouts, conclude(course).metrics
+    return epochs, strategy.history.events, strategy.history.scouts, conclude(strategy).metrics
 
 
 def test_the_loop_is_the_plain_pytorch_one(begin):
-    course = begin("sgd-cosine", "{use: digits, epochs: 2, clip_norm: 0.5}")
-    learner = course.learner
-    model = copy.deepcopy(learner.model)
+    strategy = begin("sgd-cosine", "{use: digits, epochs: 2, clip_norm: 0.5}")
+    trainer = strategy.trainer
+    model = copy.deepcopy(trainer.model)
     sgd = torch.optim.SGD(
         model.parameters(), lr=0.1, momentum=0.9, nesterov=True, weight_decay=5e-4
     )
-    cosine = torch.optim.lr_scheduler.CosineAnnealingLR(sgd, 2 * learner.steps_per_epoch)
+    cosine = torch.optim.lr_scheduler.CosineAnnealingLR(sgd, 2 * trainer.steps_per_epoch)
     for epoch in (1, 2):
         total = 0
-        for batch in learner.feed.training(learner._batches(epoch), 0):
+        for batch in trainer.feed.training(trainer._batches(epoch), 0):
             sgd.zero_grad()
             loss = nn.functional.cross_entropy(model(batch.inputs), batch.labels)
             loss.backward()
@@ -65,32 +65,32 @@ def test_the_loop_is_the_plain_pytorch_one(begin):
             sgd.step()
             cosine.step()
             total += loss.item() * len(batch.labels)
-        course.advance()
-        assert course.history.epochs[-1].train_loss == pytest.approx(
-            total / learner.feed.train_size
+        strategy.advance()
+        assert strategy.history.epochs[-1].train_loss == pytest.approx(
+            total / trainer.feed.train_size
         )
-    torch.testing.assert_close(learner.model.state_dict(), model.state_dict())
+    torch.testing.assert_close(trainer.model.state_dict(), model.state_dict())
 
 
 def test_the_drop_in_recipe_is_the_mode_roulette_fast(begin):
-    course = begin("roulette-fast", "{use: digits, epochs: 3, clip_norm: null}")
-    learner, model = course.learner, copy.deepcopy(course.learner.model)
-    steps = learner.steps_per_epoch
+    strategy = begin("roulette-fast", "{use: digits, epochs: 3, clip_norm: null}")
+    trainer, model = strategy.trainer, copy.deepcopy(strategy.trainer.model)
+    steps = trainer.steps_per_epoch
     optimizer = Roulette(model.parameters(), steps_per_epoch=steps, preset="fast", model=model)
     decay = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, total_iters=3 * steps)
     average = WeightAverage(model)
     for epoch in (1, 2, 3):
-        for batch in learner.feed.training(learner._batches(epoch), 0):
+        for batch in trainer.feed.training(trainer._batches(epoch), 0):
             optimizer.zero_grad()
             nn.functional.cross_entropy(model(batch.inputs), batch.labels).backward()
             optimizer.step()
             decay.step()
             average.update()
-        course.advance()
-    assert [epoch.optimizer for epoch in course.history.epochs] == ["sgd", "muon", "muon"]
+        strategy.advance()
+    assert [epoch.optimizer for epoch in strategy.history.epochs] == ["sgd", "muon", "muon"]
     with average.applied():
         # Muon rounds to bfloat16, which magnifies the last bit of a rate.
-        torch.testing.assert_close(model.state_dict(), course.last_weights(), atol=1e-3, rtol=0)
+        torch.testing.assert_close(model.state_dict(), strategy.last_weights(), atol=1e-3, rtol=0)
 
 
 def test_modes_that_share_a_seed_see_the_same_weights_batches_and_masks(write, train):
@@ -134,22 +134,22 @@ def test_a_pool_of_one_is_the_fixed_mode(train, member):
 )
 def test_resuming_at_every_checkpoint_changes_nothing(write, begin, train, mode):
     write(DROPOUT_MODEL, "model.py")
-    course = begin(mode, DROPOUT_TASK)
-    course.advance()
-    while not course.done:
+    strategy = begin(mode, DROPOUT_TASK)
+    strategy.advance()
+    while not strategy.done:
         saved = io.BytesIO()
-        torch.save(course.state_dict(), saved)
-        course = begin(mode, DROPOUT_TASK)
-        course.load_state_dict(torch.load(io.BytesIO(saved.getvalue()), weights_only=True))
-        course.advance()
-    assert numbers(course) == numbers(train(mode, DROPOUT_TASK))
+        torch.save(strategy.state_dict(), saved)
+        strategy = begin(mode, DROPOUT_TASK)
+        strategy.load_state_dict(torch.load(io.BytesIO(saved.getvalue()), weights_only=True))
+        strategy.advance()
+    assert numbers(strategy) == numbers(train(mode, DROPOUT_TASK))
 
 
 def test_averaging_changes_what_is_scored_and_nothing_that_is_trained(write, train):
     write(DROPOUT_MODEL, "model.py")
     plain, averaged = (train(mode, DROPOUT_TASK) for mode in ("sgd", "{use: sgd, average: 0.5}"))
     torch.testing.assert_close(
-        averaged.learner.model.state_dict(), plain.learner.model.state_dict(), rtol=0, atol=0
+        averaged.trainer.model.state_dict(), plain.trainer.model.state_dict(), rtol=0, atol=0
     )
     for ours, theirs in zip(averaged.history.epochs, plain.history.epochs, strict=True):
         assert ours.train_loss == theirs.train_loss
@@ -159,10 +159,10 @@ def test_averaging_changes_what_is_scored_and_nothing_that_is_trained(write, tra
 @pytest.mark.parametrize("mode", ["sgd", "ror-schedule-free", "ror-sp", "one-shot"])
 def test_the_kept_weights_are_the_average_that_was_validated(write, train, mode):
     write(DROPOUT_MODEL, "model.py")
-    course = train(f"{{use: {mode}, average: 0.5}}", DROPOUT_TASK)
-    outcome = conclude(course)
+    strategy = train(f"{{use: {mode}, average: 0.5}}", DROPOUT_TASK)
+    outcome = conclude(strategy)
     scores = {(row.split, row.metric): row.value for row in outcome.metrics}
-    assert scores["val", "loss"] == course.history.epochs[outcome.summary.best_epoch - 1].val_loss
+    assert scores["val", "loss"] == strategy.history.epochs[outcome.summary.best_epoch - 1].val_loss
 
 
 def test_a_losing_scout_leaves_no_trace_in_the_average(write, train):
@@ -175,19 +175,19 @@ def test_a_losing_scout_leaves_no_trace_in_the_average(write, train):
 
 def test_a_diverged_trial_ends_and_is_scored_at_its_best_weights(write, train):
     write(SPOILER, "spoiler.py")
-    course = train(
+    strategy = train(
         "{name: x, optimizer: 'spoiler.py:Spoiler', args: {lr: 0.1}}", "{use: digits, epochs: 9}"
     )
-    outcome = conclude(course)
+    outcome = conclude(strategy)
     scores = {(row.split, row.metric): row.value for row in outcome.metrics}
     assert (outcome.summary.status, outcome.summary.epochs, outcome.summary.best_epoch) == (
         "diverged",
         3,
         2,
     )
-    assert scores["val", "accuracy"] == course.history.epochs[1].val_score
+    assert scores["val", "accuracy"] == strategy.history.epochs[1].val_score
     assert scores["test", "accuracy"] > 0.5
-    assert math.isnan(course.history.epochs[2].val_score)
+    assert math.isnan(strategy.history.epochs[2].val_score)
 
 
 def test_a_non_finite_gradient_is_divergence_even_where_the_weights_survive_it(write, train):
@@ -211,20 +211,20 @@ def test_early_stopping_waits_for_patience_epochs_after_the_best(train):
 
 def test_resampling_counts_every_scout_and_the_rejected_round(train):
     mode = "{use: ror-sp, args: {candidates: [ror-adam, ror-sgd, ror-lion]}}"
-    course = train(mode, "{use: digits, early_stopping: {min_delta: 0.001}}")
-    rounds = len(course.history.scouts) // 3
-    assert [scout.kept for scout in course.history.scouts[::3]] == [True] * (rounds - 1) + [False]
-    assert conclude(course).summary.epoch_equivalents == 5 * rounds
-    assert [epoch.epoch_equivalents for epoch in course.history.epochs[:4]] == [3, 4, 5, 8]
-    seconds = [epoch.train_seconds for epoch in course.history.epochs]
+    strategy = train(mode, "{use: digits, early_stopping: {min_delta: 0.001}}")
+    rounds = len(strategy.history.scouts) // 3
+    assert [scout.kept for scout in strategy.history.scouts[::3]] == [True] * (rounds - 1) + [False]
+    assert conclude(strategy).summary.epoch_equivalents == 5 * rounds
+    assert [epoch.epoch_equivalents for epoch in strategy.history.epochs[:4]] == [3, 4, 5, 8]
+    seconds = [epoch.train_seconds for epoch in strategy.history.epochs]
     assert seconds == sorted(set(seconds))
 
 
 def test_the_roulette_leaves_warm_up_and_records_why_it_switched(train):
-    course = train(ROULETTE, "{use: digits, epochs: 6}")
-    members = [epoch.optimizer for epoch in course.history.epochs]
+    strategy = train(ROULETTE, "{use: digits, epochs: 6}")
+    members = [epoch.optimizer for epoch in strategy.history.epochs]
     assert members[0] == "sgd" not in members[1:]
-    switches = [event for event in course.history.events if event.kind == "switch"]
+    switches = [event for event in strategy.history.events if event.kind == "switch"]
     assert [(event.epoch, event.member) for event in switches] == list(enumerate(members, 1))
     assert all(event.reason for event in switches)
 
@@ -234,8 +234,8 @@ def test_biases_can_be_exempt_from_decay(write, train):
     task = "{use: digits, epochs: 1, loss: 'loss.py:loss', model: 'model.py:build'}"
     write(DROPOUT_MODEL, "model.py")
     for decays in ("true", "false"):
-        course = train(f"{{use: adamw, decay_biases_and_norms: {decays}}}", task)
-        gain = course.learner.model[1].weight[0].item()
+        strategy = train(f"{{use: adamw, decay_biases_and_norms: {decays}}}", task)
+        gain = strategy.trainer.model[1].weight[0].item()
         assert gain == pytest.approx((1 - 1e-3 * 0.06) ** 9 if decays == "true" else 1, abs=1e-6)
 
 
@@ -276,16 +276,16 @@ def test_optimizers_with_closures_graphs_or_modes_learn(write, train, mode):
 
 def test_a_lower_score_can_be_the_better_one(write, train):
     write("def errors(logits, labels):\n    return (logits.argmax(1) != labels).sum()", "score.py")
-    course = train(
+    strategy = train(
         ROULETTE, "{use: digits, epochs: 4, score: 'score.py:errors', direction: min, margin: 1}"
     )
-    assert course.best.score == min(epoch.val_score for epoch in course.history.epochs)
-    assert ("test", "errors") in {(row.split, row.metric) for row in conclude(course).metrics}
+    assert strategy.best.score == min(epoch.val_score for epoch in strategy.history.epochs)
+    assert ("test", "errors") in {(row.split, row.metric) for row in conclude(strategy).metrics}
 
 
 def test_a_last_batch_of_one_joins_the_one_before(begin):
-    learner = begin("adamw", "{use: digits, epochs: 1, batch_size: 383}").learner
-    assert [len(batch) for batch in learner._batches(1)] == [383, 383, 384]
+    trainer = begin("adamw", "{use: digits, epochs: 1, batch_size: 383}").trainer
+    assert [len(batch) for batch in trainer._batches(1)] == [383, 383, 384]
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
@@ -337,11 +337,11 @@ def test_odd_models_train_and_start_alike_each_time(write, train):
         """,
         "odd.py",
     )
-    course = train("sgd", "{use: digits, epochs: 2, model: {name: 'odd.py:build', widths: [16]}}")
-    again = start(course.trial, course.places, Hardware())
+    strategy = train("sgd", "{use: digits, epochs: 2, model: {name: 'odd.py:build', widths: [16]}}")
+    again = start(strategy.trial, strategy.paths, Runtime())
     while not again.done:
         again.advance()
-    assert numbers(again) == numbers(course)
+    assert numbers(again) == numbers(strategy)
     assert conclude(again).summary.parameters == 65 * 16 + 17 * 10
 
 
@@ -361,10 +361,10 @@ def test_an_optimizer_keeps_its_hooks_and_its_own_changes_of_rate(write, train):
         """,
         "halving.py",
     )
-    course = train(
+    strategy = train(
         "{name: x, optimizer: 'halving.py:Halving', schedule: linear}", "{use: digits, epochs: 1}"
     )
-    assert course.history.epochs[0].lr == pytest.approx(0.5**9 / 9)
+    assert strategy.history.epochs[0].lr == pytest.approx(0.5**9 / 9)
 
 
 def test_a_closure_leaves_running_statistics_alone(write, train):
@@ -376,8 +376,10 @@ def test_a_closure_leaves_running_statistics_alone(write, train):
 
 
 def test_early_stopping_waits_for_the_roulettes_warm_up(train):
-    course = train(
+    strategy = train(
         "{use: roulette, args: {warmup_epochs: 8}}",
         "{use: digits, early_stopping: {patience: 2, min_delta: 0.5}}",
     )
-    assert [epoch.optimizer == "sgd" for epoch in course.history.epochs] == [True] * 8 + [False] * 2
+    assert [epoch.optimizer == "sgd" for epoch in strategy.history.epochs] == [True] * 8 + [
+        False
+    ] * 2

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from roulette_core import Event, RouletteSettings
-from roulette_core.policy import Policy
+from roulette_core.roulette.policy import Policy
 
 SIX = {"nadam", "adam", "adamw", "ranger", "adan", "lion"}
 seeded = settings(max_examples=40, derandomize=True, deadline=None, database=None)

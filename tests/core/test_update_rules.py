@@ -6,7 +6,7 @@ import torch_optimizer
 from torch import nn
 
 from roulette_core import Member, build_optimizer
-from roulette_core.mends.torch_optim import hidden_weights
+from roulette_core.optimizers.patches.torch_optim import hidden_weights
 
 
 def average(state, key, value, decay):
@@ -114,7 +114,7 @@ def test_muon_leaves_out_embeddings_tables_and_the_output_layer():
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 def test_muon_steps_a_kernel_as_torchs_muon_steps_its_matrix(layout, monkeypatch):
-    monkeypatch.setattr("roulette_core.mends.torch_optim.cpu_has_bf16", lambda: True)
+    monkeypatch.setattr("roulette_core.optimizers.patches.torch_optim.cpu_has_bf16", lambda: True)
     generator = torch.Generator().manual_seed(0)
     start, *gradients = torch.randn(4, 5, 2, 3, 3, generator=generator)
     kernel = nn.Parameter(start.clone(memory_format=layout))
@@ -132,7 +132,7 @@ def test_muon_steps_a_kernel_as_torchs_muon_steps_its_matrix(layout, monkeypatch
 
 
 def test_muon_multiplies_in_fp32_on_a_cpu_without_bf16(monkeypatch):
-    monkeypatch.setattr("roulette_core.mends.torch_optim.cpu_has_bf16", lambda: False)
+    monkeypatch.setattr("roulette_core.optimizers.patches.torch_optim.cpu_has_bf16", lambda: False)
     weight = nn.Parameter(torch.zeros(4, 6))
     weight.grad = torch.randn(4, 6, generator=torch.Generator().manual_seed(0))
     args = {"lr": 1.0, "momentum": 0.0, "nesterov": False, "ns_steps": 1}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pytest
 
-from ray_jobs import cli
+from ray_jobs.cli import app as cli
 from tests.jobs import services
 
 # The environment's own commands, for jobs that call `roulette` and for `ray`.
@@ -69,7 +69,7 @@ def spawn():
 @pytest.fixture
 def no_report(monkeypatch):
     """For tests that run a study many times, and never look at its report's files."""
-    monkeypatch.setattr("ray_jobs.commands.results.write_report", lambda *_: None)
+    monkeypatch.setattr("ray_jobs.cli.results.write_report", lambda *_: None)
 
 
 @pytest.fixture(scope="session")

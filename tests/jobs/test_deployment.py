@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 
 from benchmarks.errors import InputError
 from benchmarks.suite import Resources
-from ray_jobs.cluster import capacity
+from ray_jobs.executors.tune import capacity
 
 ROOT = Path(__file__).parents[2]
 CLUSTER = YAML(typ="safe").load(ROOT / "cluster.yaml")

@@ -10,7 +10,7 @@ import torch
 
 from analysis.errors import StudyError
 from analysis.store import Files, Store, TrialKey
-from ray_jobs import claim as claims
+from ray_jobs.study import lease as claims
 from ray_jobs.worker.checkpoints import Checkpoint
 from tests.jobs.studies import numbers, rows
 
@@ -158,7 +158,7 @@ class TestClaim:
 
     def test_a_second_driver_is_refused_while_the_first_lives(self, study, write, roulette):
         write(SUITE)
-        with claims.claim(study, print) as first:
+        with claims.lease(study, print) as first:
             result = roulette(*RUN)
             assert first.stands()
         assert (result.code, "another run is working on" in result.err) == (2, True)
@@ -168,7 +168,7 @@ class TestClaim:
         monkeypatch.setattr(claims, "LAPSE_SECONDS", 0.5)
         study.files.write("_claims/dead", b"holding 1")
         said = []
-        with claims.claim(study, said.append):
+        with claims.lease(study, said.append):
             assert study.files.read("_claims/dead") is None
         assert len(said) == 1
 
@@ -178,7 +178,7 @@ class TestClaim:
         def drive():
             start.wait()
             try:
-                with claims.claim(study, print):
+                with claims.lease(study, print):
                     holders.append(1)
                     end.wait()
             except StudyError:

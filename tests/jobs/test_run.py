@@ -206,7 +206,7 @@ def test_commands_import_only_what_they_need(write, roulette, arguments, unwante
     write(TINY)
     if "report" in arguments:
         roulette(*RUN)
-    blocker = f"import sys; sys.modules.update(dict.fromkeys({unwanted})); from ray_jobs.cli import main; main()"
+    blocker = f"import sys; sys.modules.update(dict.fromkeys({unwanted})); from ray_jobs.cli.app import main; main()"
     done = subprocess.run(
         [sys.executable, "-c", blocker, *arguments], capture_output=True, text=True
     )
@@ -235,7 +235,8 @@ def test_a_plug_in_edited_during_a_run_gives_no_result(write, roulette, monkeypa
     write(TINY.replace("adamw]", "{name: mine, optimizer: 'mine.py:SGD'}]"))
     write("from torch.optim import SGD", "mine.py")
     monkeypatch.setattr(
-        "ray_jobs.run.say", lambda _: write("from torch.optim import Adam as SGD", "mine.py")
+        "ray_jobs.study.driver.say",
+        lambda _: write("from torch.optim import Adam as SGD", "mine.py"),
     )
     assert roulette(*RUN).code == 1
     assert {row["status"] for row in rows("trials") if row["mode"] == "mine"} == {"failed"}

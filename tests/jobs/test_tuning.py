@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from analysis.store import Store
-from benchmarks.data.images.feeding import ImageFeed
+from benchmarks.workloads.images.data.feeding import ImageFeed
 from ray_jobs.worker import execution
 from tests.jobs.studies import FAULTY, numbers, rows
 
@@ -81,10 +81,10 @@ class TestSearch:
         with monkeypatch.context() as patch:
             conclude = execution.conclude
 
-            def stopping(course):
+            def stopping(strategy):
                 if len(search_rows("trials")) == 3:
                     raise KeyboardInterrupt
-                return conclude(course)
+                return conclude(strategy)
 
             patch.setattr(execution, "conclude", stopping)
             assert roulette(*RUN).code == 130

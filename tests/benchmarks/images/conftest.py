@@ -17,10 +17,10 @@ import torch
 from PIL import Image
 from scipy.io import savemat
 
-from benchmarks.augment import Augmentation
-from benchmarks.data.feed import Holdout
-from benchmarks.data.images import ImageSource
-from benchmarks.places import Places
+from benchmarks.paths import Paths
+from benchmarks.workloads.images.augment import Augmentation
+from benchmarks.workloads.images.data import ImageSource
+from benchmarks.workloads.supervised.data import Holdout
 
 CORRUPTIONS = """brightness contrast defocus_blur elastic_transform fog frost gaussian_blur
     gaussian_noise glass_blur impulse_noise jpeg_compression motion_blur pixelate saturate
@@ -166,16 +166,16 @@ def write_parquet():
 
 
 @pytest.fixture
-def places(tmp_path):
+def paths(tmp_path):
     (tmp_path / "suite").mkdir()
-    return Places(tmp_path / "suite", str(tmp_path / "data"), tmp_path / "cache")
+    return Paths(tmp_path / "suite", str(tmp_path / "data"), tmp_path / "cache")
 
 
 @pytest.fixture
-def open_feed(places):
+def open_feed(paths):
     def open_(dataset, augment=None, *, validation=None, seed=0, device="cpu"):
         return ImageSource(**dataset).open(
-            places,
+            paths,
             validation=validation or Holdout(size=1),
             seed=seed,
             augmentation=Augmentation(**augment or {}),

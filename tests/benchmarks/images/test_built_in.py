@@ -14,14 +14,14 @@ from sklearn.datasets import load_digits
 from torchvision import datasets
 from torchvision.transforms.v2 import functional as reference
 
-from benchmarks.data.images import BUILT_IN_IMAGES, EXTRA_CORRUPTIONS, ImageSource
-from benchmarks.data.images.catalogue import CATALOGUE
 from benchmarks.errors import InputError
+from benchmarks.workloads.images.data import BUILT_IN_IMAGES, EXTRA_CORRUPTIONS, ImageSource
+from benchmarks.workloads.images.data.catalogue import CATALOGUE
 
 
 @pytest.fixture
-def data(places):
-    return Path(places.data_dir)
+def data(paths):
+    return Path(paths.data_dir)
 
 
 @pytest.mark.parametrize("packed", [True, False])
@@ -59,14 +59,14 @@ def test_digits_are_scikit_learns_on_a_scale_to_255(assert_holds):
     assert_holds({"name": "digits"}, {"train": (images, digits.target)})
 
 
-def test_cached_digits_need_neither_scikit_learn_nor_torchvision(places):
-    fingerprint = ImageSource(name="digits").prepare(places)
+def test_cached_digits_need_neither_scikit_learn_nor_torchvision(paths):
+    fingerprint = ImageSource(name="digits").prepare(paths)
     script = f"""
 import sys
 from pathlib import PosixPath
-from benchmarks.data.images import ImageSource
-from benchmarks.places import Places
-fingerprint = ImageSource(name="digits").prepare({places!r})
+from benchmarks.workloads.images.data import ImageSource
+from benchmarks.paths import Paths
+fingerprint = ImageSource(name="digits").prepare({paths!r})
 print(fingerprint, {{"sklearn", "torchvision"}} & set(sys.modules))
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
@@ -88,17 +88,17 @@ print(fingerprint, {{"sklearn", "torchvision"}} & set(sys.modules))
     ],
 )
 def test_parquet_has_the_fingerprint_of_the_native_files(
-    name, columns, train, test, data, places, write_native, write_parquet
+    name, columns, train, test, data, paths, write_native, write_parquet
 ):
     splits = write_native(name, data, train=12, test=4)
-    native = ImageSource(name=name).prepare(places)
+    native = ImageSource(name=name).prepare(paths)
     shutil.rmtree(data / name)
     write_parquet(data / name / train, *splits["train"], columns)
     write_parquet(data / name / test, *splits["test"], columns)
     for unused in ("full_numbers/train-00000-of-00001", "cropped_digits/extra-00000-of-00002"):
         write_parquet(data / name / f"{unused}.parquet", *splits["test"])
-    assert ImageSource(name=name).needed(places) == f"decode {name}"
-    assert ImageSource(name=name).prepare(places) == native
+    assert ImageSource(name=name).needed(paths) == f"decode {name}"
+    assert ImageSource(name=name).prepare(paths) == native
 
 
 def test_size_and_classes_shrink_every_split(data, write_native, contents, open_feed):
@@ -120,11 +120,11 @@ def test_corruptions_come_after_the_clean_test_split(data, write_native, open_fe
     assert len({split.split("/")[1] for split in feed.test_splits[1:]} - {*EXTRA_CORRUPTIONS}) == 15
 
 
-def test_a_missing_standard_corruption_is_named(data, places, write_native):
+def test_a_missing_standard_corruption_is_named(data, paths, write_native):
     write_native("cifar100-c", data, packed=False, test=2)
     (data / "cifar100-c/CIFAR-100-C/fog.npy").unlink()
     with pytest.raises(InputError, match=r"lacks fog\.npy"):
-        ImageSource(name="cifar100-c").prepare(places)
+        ImageSource(name="cifar100-c").prepare(paths)
 
 
 def test_the_archive_wins_over_a_half_unpacked_copy(data, write_native, assert_holds):
@@ -180,43 +180,43 @@ def test_cifar_is_read_in_each_form(form, data, tmp_path, write_native, assert_h
     assert_holds({"name": "cifar100"}, splits)
 
 
-def test_a_pickle_runs_nothing(data, places, tmp_path, write_native):
+def test_a_pickle_runs_nothing(data, paths, tmp_path, write_native):
     write_native("cifar100", data, packed=False)
     call = f"cos\nmkdir\n(V{tmp_path / 'made'}\ntR."
     (data / "cifar100/cifar-100-python/train").write_text(call)
     with pytest.raises(InputError, match=r"train: it asks for os\.mkdir"):
-        ImageSource(name="cifar100").prepare(places)
+        ImageSource(name="cifar100").prepare(paths)
     assert not (tmp_path / "made").exists()
 
 
 @pytest.mark.parametrize("name", ["mnist", "cifar100", "svhn", "tiny-imagenet", "caltech256"])
-def test_a_truncated_file_is_named(name, data, places, write_native):
+def test_a_truncated_file_is_named(name, data, paths, write_native):
     write_native(name, data, train=12, test=4)
     file = max((data / name).iterdir(), key=lambda path: path.stat().st_size)
     os.truncate(file, file.stat().st_size // 2)
     with pytest.raises(InputError, match=file.name):
-        ImageSource(name=name).prepare(places)
-    assert ImageSource(name=name).needed(places) == f"decode {name}"
+        ImageSource(name=name).prepare(paths)
+    assert ImageSource(name=name).needed(paths) == f"decode {name}"
 
 
-def test_a_tar_cut_between_members_is_refused(data, places, write_native):
+def test_a_tar_cut_between_members_is_refused(data, paths, write_native):
     write_native("caltech256", data, train=12)
     (file,) = (data / "caltech256").iterdir()
     with tarfile.open(file) as tar:
         os.truncate(file, tar.getmembers()[-2].offset)
     with pytest.raises(InputError, match="ends early"):
-        ImageSource(name="caltech256").prepare(places)
+        ImageSource(name="caltech256").prepare(paths)
 
 
-def test_another_data_sets_labels_are_refused(data, places, write_parquet):
+def test_another_data_sets_labels_are_refused(data, paths, write_parquet):
     for split in ("train", "test"):
         write_parquet(data / f"svhn/{split}.parquet", np.zeros((2, 32, 32, 3), np.uint8), [0, 99])
     with pytest.raises(InputError, match="is not svhn, whose labels run from 0 to 9"):
-        ImageSource(name="svhn").prepare(places)
+        ImageSource(name="svhn").prepare(paths)
 
 
-def test_a_missing_parquet_shard_is_refused(data, places, write_parquet):
+def test_a_missing_parquet_shard_is_refused(data, paths, write_parquet):
     for name in ("train-00000-of-00002", "test-00000-of-00001"):
         write_parquet(data / f"svhn/{name}.parquet", np.zeros((2, 32, 32, 3), np.uint8), [0, 1])
     with pytest.raises(InputError, match="has 1 of the 2 'train' files"):
-        ImageSource(name="svhn").prepare(places)
+        ImageSource(name="svhn").prepare(paths)

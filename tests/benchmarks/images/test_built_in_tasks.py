@@ -2,8 +2,8 @@ import statistics
 
 import pytest
 
-from benchmarks.data.images import EXTRA_CORRUPTIONS
 from benchmarks.training import conclude
+from benchmarks.workloads.images.data import EXTRA_CORRUPTIONS
 
 
 @pytest.mark.parametrize(
@@ -17,9 +17,9 @@ from benchmarks.training import conclude
     ],
 )
 def test_each_task_trains_and_scores_its_real_model_on_native_files(
-    write_native, suite_places, train, task, millions
+    write_native, suite_paths, train, task, millions
 ):
-    write_native(task, suite_places.data_dir, train=14, test=4)
+    write_native(task, suite_paths.data_dir, train=14, test=4)
     mode = "{use: roulette, args: {warmup_epochs: 1, pool: [adamw]}}"
     outcome = conclude(train(mode, f"{{use: {task}, epochs: 2, batch_size: 6, validation: 2}}"))
     assert float(f"{outcome.summary.parameters / 1e6:.3g}") == millions
@@ -32,9 +32,9 @@ def test_each_task_trains_and_scores_its_real_model_on_native_files(
 
 
 def test_corrupted_scores_are_means_over_severities_and_the_standard_corruptions(
-    write_native, suite_places, train
+    write_native, suite_paths, train
 ):
-    write_native("cifar100-c", suite_places.data_dir, train=12, test=2)
+    write_native("cifar100-c", suite_paths.data_dir, train=12, test=2)
     outcome = conclude(train("adamw", "{use: cifar100-c, epochs: 1, model: {depth: 8, width: 4}}"))
     loss = {row.split: row.value for row in outcome.metrics if row.metric == "loss"}
     corruptions = {split.split("/")[1] for split in loss if "/" in split}

@@ -8,10 +8,10 @@ import torch
 from pydantic import ValidationError
 from torchvision.transforms import v2
 
-from benchmarks.augment import Augmentation
-from benchmarks.data.feed import Holdout
-from benchmarks.data.images import ImageSource, feeding
 from benchmarks.errors import InputError
+from benchmarks.workloads.images.augment import Augmentation
+from benchmarks.workloads.images.data import ImageSource, feeding
+from benchmarks.workloads.supervised.data import Holdout
 
 RECIPES = {
     "cifar100": {
@@ -35,8 +35,8 @@ BATCHES = torch.arange(39).flip(0).split(8)
 
 
 @pytest.fixture
-def splits(places, write_native):
-    return write_native("svhn", places.data_dir)
+def splits(paths, write_native):
+    return write_native("svhn", paths.data_dir)
 
 
 def inputs(batches):
@@ -124,9 +124,9 @@ def test_crop_and_flip_reach_every_window_equally(splits, open_feed):
     assert 65 < counts.min() <= counts.max() < 135
 
 
-def test_jitter_spreads_colours_as_torchvisions_does(places, open_feed):
+def test_jitter_spreads_colours_as_torchvisions_does(paths, open_feed):
     image = np.array([[[250, 30, 90], [20, 200, 60]]] * 2, np.uint8)
-    np.savez(places.suite_dir / "a.npz", x=[image] * 5, y=[0, 1, 0, 1, 0])
+    np.savez(paths.suite_dir / "a.npz", x=[image] * 5, y=[0, 1, 0, 1, 0])
     strengths = {"brightness": 0.6, "contrast": 0.2, "saturation": 0.9}
     feed = open_feed({"path": "a.npz", "normalize": False}, {"jitter": strengths})
     ours = inputs(feed.training([torch.zeros(1000, dtype=torch.int64)], 0))
@@ -153,8 +153,8 @@ def test_scoring_resizes_then_keeps_the_centre(recipe, resize, crop, splits, ope
     assert inputs(feed.training(BATCHES, 0)).shape[1:] == feed.input_shape == (3, crop, crop)
 
 
-def test_holdouts_are_disjoint_and_may_follow_the_trial(places, open_feed):
-    np.savez(places.suite_dir / "a.npz", x=np.zeros((100, 2, 2), np.uint8), y=np.arange(100))
+def test_holdouts_are_disjoint_and_may_follow_the_trial(paths, open_feed):
+    np.savez(paths.suite_dir / "a.npz", x=np.zeros((100, 2, 2), np.uint8), y=np.arange(100))
 
     def labels(seed):
         feed = open_feed({"path": "a.npz"}, validation=Holdout(seed="trial"), seed=seed)

@@ -7,8 +7,8 @@ from scipy.stats import ks_2samp
 from torchvision.transforms import InterpolationMode, v2
 from torchvision.transforms.v2 import functional as reference
 
-from benchmarks.augment import boxes, colour, geometry, policies
-from benchmarks.augment.recipe import Crop, Erase, RandAugment, ResizedCrop
+from benchmarks.workloads.images.augment import boxes, colour, geometry, policies
+from benchmarks.workloads.images.augment.recipe import Crop, Erase, RandAugment, ResizedCrop
 
 SHAPES = [(3, 32, 32), (1, 20, 27)]
 

@@ -7,8 +7,8 @@ import pytest
 import torch
 from PIL import Image
 
-from benchmarks.data.images import ImageSource, loader
 from benchmarks.errors import InputError
+from benchmarks.workloads.images.data import ImageSource, loader
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (15, 6, 8, 3), np.uint8)
 LABELS = np.tile([0, 0, 1, 2, 2], 3)
@@ -17,9 +17,9 @@ OWN = {"path": "mine"}
 
 
 @pytest.fixture
-def mine(places):
-    (places.suite_dir / "mine").mkdir()
-    return places.suite_dir / "mine"
+def mine(paths):
+    (paths.suite_dir / "mine").mkdir()
+    return paths.suite_dir / "mine"
 
 
 def save(path, image, **options):
@@ -125,11 +125,11 @@ def test_photos_are_turned_upright(mine, assert_holds):
 
 
 @pytest.mark.parametrize(("name", "kept"), [("x.png", 0), ("x.png", 100), ("x.HEIC", 0)])
-def test_a_corrupt_image_is_named(name, kept, mine, places):
+def test_a_corrupt_image_is_named(name, kept, mine, paths):
     save_classes(mine, TRAIN)
     (mine / "car" / name).write_bytes((mine / "bus/0.png").read_bytes()[:kept])
     with pytest.raises(InputError, match=f"cannot read .*car/{name}"):
-        ImageSource(**OWN).prepare(places)
+        ImageSource(**OWN).prepare(paths)
 
 
 @pytest.mark.parametrize(
@@ -146,11 +146,11 @@ def test_a_corrupt_image_is_named(name, kept, mine, places):
         (["a/0", "b/0"], {"classes": 3}, "has 2 classes, so it cannot keep 3"),
     ],
 )
-def test_an_unusable_folder_is_refused_with_the_cause(files, options, message, mine, places):
+def test_an_unusable_folder_is_refused_with_the_cause(files, options, message, mine, paths):
     for file in files:
         save(mine / f"{file}.png", IMAGES[0])
     with pytest.raises(InputError, match=message):
-        ImageSource(**OWN | options).prepare(places)
+        ImageSource(**OWN | options).prepare(paths)
 
 
 def test_parquet_shards_are_joined_and_hidden_labels_left_out(mine, write_parquet, assert_holds):
@@ -162,21 +162,19 @@ def test_parquet_shards_are_joined_and_hidden_labels_left_out(mine, write_parque
     assert_holds(OWN, {"train": (IMAGES[:10], LABELS[:10]), "test": TEST})
 
 
-def test_one_parquet_file_may_label_by_name_in_any_column(
-    mine, places, write_parquet, assert_holds
-):
+def test_one_parquet_file_may_label_by_name_in_any_column(mine, paths, write_parquet, assert_holds):
     names = np.array(["ant", "bee", "cat"])[LABELS]
     write_parquet(mine / "test.parquet", IMAGES, names, ("photo", "species"))
     with pytest.raises(InputError, match="Set `label` to one of: species"):
-        ImageSource(path="mine/test.parquet").prepare(places)
+        ImageSource(path="mine/test.parquet").prepare(paths)
     assert_holds({"path": "mine/test.parquet", "label": "species"}, {"train": (IMAGES, LABELS)})
 
 
 @pytest.mark.parametrize("labels", [[0, 1, None], [0, 1, -1], [0, 1, 0.5], ["a", "b", None]])
-def test_a_parquet_row_without_a_class_is_refused(labels, mine, places, write_parquet):
+def test_a_parquet_row_without_a_class_is_refused(labels, mine, paths, write_parquet):
     write_parquet(mine / "a.parquet", IMAGES[:3], labels)
     with pytest.raises(InputError, match=r"a\.parquet.* label"):
-        ImageSource(**OWN).prepare(places)
+        ImageSource(**OWN).prepare(paths)
 
 
 @pytest.mark.parametrize(
@@ -216,19 +214,19 @@ def test_npz_splits_are_named_by_array_or_by_file(keys, mine, assert_holds):
         ({"x": IMAGES, "y": np.ones((15, 3))}, "one class"),
     ],
 )
-def test_an_unusable_npz_is_refused_with_the_cause(arrays, message, mine, places):
+def test_an_unusable_npz_is_refused_with_the_cause(arrays, message, mine, paths):
     np.savez(mine / "a.npz", **arrays)
     with pytest.raises(InputError, match=message):
-        ImageSource(**OWN).prepare(places)
+        ImageSource(**OWN).prepare(paths)
 
 
 @pytest.fixture
-def loading(places):
+def loading(paths):
     """The `dataset:` block of a loader that returns this expression, of `x`, `y` and `count`."""
-    np.savez(places.suite_dir / "arrays.npz", x=IMAGES, y=LABELS)
+    np.savez(paths.suite_dir / "arrays.npz", x=IMAGES, y=LABELS)
 
     def write(expression):
-        (places.suite_dir / "load.py").write_text(
+        (paths.suite_dir / "load.py").write_text(
             "import numpy as np, torch, torchvision\n"
             "def load(count):\n"
             "    x, y = np.load('arrays.npz').values()\n"
@@ -260,22 +258,22 @@ def test_a_loader_may_return_splits(loading, assert_holds):
 
 
 @pytest.mark.parametrize("files", [None, ["arrays.npz"]])
-def test_the_next_run_notices_that_a_loaders_data_changed(files, loading, places, monkeypatch):
+def test_the_next_run_notices_that_a_loaders_data_changed(files, loading, paths, monkeypatch):
     source = ImageSource(**loading("x, y"), files=files)
     fingerprints = []
     for images in (None, None, 255 - IMAGES):
         monkeypatch.setattr(loader, "_contents", {})
         if images is not None:
-            np.savez(places.suite_dir / "arrays.npz", x=images, y=LABELS)
-        fingerprints.append(source.prepare(places))
-        assert source.needed(places) is None
+            np.savez(paths.suite_dir / "arrays.npz", x=images, y=LABELS)
+        fingerprints.append(source.prepare(paths))
+        assert source.needed(paths) is None
     assert fingerprints[0] == fingerprints[1] != fingerprints[2]
 
 
-def test_a_loader_draws_from_seeded_generators_that_are_then_restored(loading, places):
+def test_a_loader_draws_from_seeded_generators_that_are_then_restored(loading, paths):
     source = ImageSource(**loading("torch.rand(15, 3, 8, 8), np.random.permutation(y)"))
     state = torch.get_rng_state()
-    source.prepare(places)
+    source.prepare(paths)
     assert torch.equal(torch.get_rng_state(), state)
 
 
@@ -289,6 +287,6 @@ def test_a_loader_draws_from_seeded_generators_that_are_then_restored(loading, p
         ("np.random.default_rng().random((15, 8, 8)), y", "Seed its generators"),
     ],
 )
-def test_a_faulty_loader_is_refused_with_the_cause(expression, message, loading, places):
+def test_a_faulty_loader_is_refused_with_the_cause(expression, message, loading, paths):
     with pytest.raises(InputError, match=message):
-        ImageSource(**loading(expression)).prepare(places)
+        ImageSource(**loading(expression)).prepare(paths)

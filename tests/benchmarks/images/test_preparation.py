@@ -15,12 +15,12 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.data.cache import CacheEntry
-from benchmarks.data.download import Download
-from benchmarks.data.folders import DataFolder
-from benchmarks.data.images import ImageSource
-from benchmarks.data.images.catalogue import CATALOGUE
 from benchmarks.errors import InputError
+from benchmarks.workloads.files.cache import CacheEntry
+from benchmarks.workloads.files.download import Download
+from benchmarks.workloads.files.folders import DataFolder
+from benchmarks.workloads.images.data import ImageSource
+from benchmarks.workloads.images.data.catalogue import CATALOGUE
 
 SVHN = ImageSource(name="svhn")
 
@@ -52,25 +52,25 @@ def site(tmp_path, write_native, monkeypatch):
     server.server_close()
 
 
-def test_asking_what_is_needed_changes_nothing(site, places, tmp_path):
+def test_asking_what_is_needed_changes_nothing(site, paths, tmp_path):
     before = set(tmp_path.rglob("*"))
-    assert SVHN.needed(places).startswith("download http://127.0.0.1")
-    assert SVHN.needed(replace(places, data_dir=site.folder.parent.as_uri())).startswith("copy")
+    assert SVHN.needed(paths).startswith("download http://127.0.0.1")
+    assert SVHN.needed(replace(paths, data_dir=site.folder.parent.as_uri())).startswith("copy")
     assert (set(tmp_path.rglob("*")), site.served) == (before, [])
 
 
-def test_trials_that_start_together_share_one_preparation(site, places, assert_holds, capsys):
+def test_trials_that_start_together_share_one_preparation(site, paths, assert_holds, capsys):
     with ThreadPoolExecutor(4) as pool:
-        assert len(set(pool.map(SVHN.prepare, [places] * 4))) == 1
+        assert len(set(pool.map(SVHN.prepare, [paths] * 4))) == 1
     assert sorted(site.served) == ["/test_32x32.mat", "/train_32x32.mat"]
     assert capsys.readouterr().err.count("Decoding svhn: 50 images at 32x32\n") == 1
-    assert SVHN.needed(places) is None
-    assert Path(places.data_dir, "svhn/train_32x32.mat").is_file()
+    assert SVHN.needed(paths) is None
+    assert Path(paths.data_dir, "svhn/train_32x32.mat").is_file()
     assert_holds({"name": "svhn"}, site.splits)
 
 
-def test_a_read_only_folder_is_completed_in_the_cache(site, places, monkeypatch, assert_holds):
-    own = Path(places.data_dir, "svhn")
+def test_a_read_only_folder_is_completed_in_the_cache(site, paths, monkeypatch, assert_holds):
+    own = Path(paths.data_dir, "svhn")
     own.mkdir(parents=True)
     shutil.copy(site.folder / "train_32x32.mat", own)
     monkeypatch.setattr(os, "access", lambda *_: False)  # Permissions do not bind root.
@@ -81,61 +81,61 @@ def test_a_read_only_folder_is_completed_in_the_cache(site, places, monkeypatch,
 @pytest.mark.parametrize(
     ("fault", "cause"), [("cut", "bytes early"), ("altered", "MD5"), ("gone", "404")]
 )
-def test_a_failed_download_leaves_no_file_and_says_what_to_put_where(fault, cause, site, places):
+def test_a_failed_download_leaves_no_file_and_says_what_to_put_where(fault, cause, site, paths):
     file = site.folder / "train_32x32.mat"
     site.cut = 1000 if fault == "cut" else None
     if fault == "altered":
         file.write_bytes(file.read_bytes()[::-1])
     if fault == "gone":
         file.unlink()
-    advice = f"{cause}.* as {places.data_dir}/svhn/train_32x32.mat, and likewise .*/test_32x32.mat"
+    advice = f"{cause}.* as {paths.data_dir}/svhn/train_32x32.mat, and likewise .*/test_32x32.mat"
     with pytest.raises(InputError, match=advice):
-        SVHN.prepare(places)
-    assert [path for path in Path(places.data_dir, "svhn").iterdir() if path.stat().st_size] == []
+        SVHN.prepare(paths)
+    assert [path for path in Path(paths.data_dir, "svhn").iterdir() if path.stat().st_size] == []
 
 
-def test_a_uri_is_copied_once_and_again_when_it_changes(places, write_native, capsys):
-    remote = replace(places, data_dir=Path(places.data_dir).as_uri())
-    write_native("svhn", places.data_dir)
-    assert SVHN.prepare(remote) == SVHN.prepare(remote) == SVHN.prepare(places)
+def test_a_uri_is_copied_once_and_again_when_it_changes(paths, write_native, capsys):
+    remote = replace(paths, data_dir=Path(paths.data_dir).as_uri())
+    write_native("svhn", paths.data_dir)
+    assert SVHN.prepare(remote) == SVHN.prepare(remote) == SVHN.prepare(paths)
     assert capsys.readouterr().err.count("Copying") == 1
-    write_native("svhn", places.data_dir, train=30)
+    write_native("svhn", paths.data_dir, train=30)
     assert SVHN.needed(remote).startswith("copy")
-    assert SVHN.prepare(remote) == SVHN.prepare(places)
+    assert SVHN.prepare(remote) == SVHN.prepare(paths)
 
 
-def test_messages_hold_no_credentials(places):
-    folder = DataFolder("svhn", replace(places, data_dir="nowhere://key:se/cret@bucket/a?token=t"))
+def test_messages_hold_no_credentials(paths):
+    folder = DataFolder("svhn", replace(paths, data_dir="nowhere://key:se/cret@bucket/a?token=t"))
     with pytest.raises(
         InputError, match=r"^cannot open nowhere://bucket/a/svhn \(\w+\)\. [\w' ]*$"
     ):
         folder.local()
 
 
-def test_the_fingerprint_follows_content_and_not_packing(places, tmp_path, write_native):
+def test_the_fingerprint_follows_content_and_not_packing(paths, tmp_path, write_native):
     fingerprints = []
     for index, options in enumerate([{}, {"packed": False}, {"train": 41}]):
         write_native("mnist", tmp_path / str(index), **options)
-        elsewhere = replace(places, data_dir=str(tmp_path / str(index)))
+        elsewhere = replace(paths, data_dir=str(tmp_path / str(index)))
         fingerprints.append(ImageSource(name="mnist").prepare(elsewhere))
     assert fingerprints[0] == fingerprints[1] != fingerprints[2]
 
 
-def test_an_edit_that_keeps_size_and_date_is_noticed_and_replaces_the_copy(places, write_native):
-    write_native("mnist", places.data_dir, packed=False)
-    source, file = ImageSource(name="mnist"), Path(places.data_dir, "mnist/t10k-labels-idx1-ubyte")
-    before, dates = source.prepare(places), file.stat()
+def test_an_edit_that_keeps_size_and_date_is_noticed_and_replaces_the_copy(paths, write_native):
+    write_native("mnist", paths.data_dir, packed=False)
+    source, file = ImageSource(name="mnist"), Path(paths.data_dir, "mnist/t10k-labels-idx1-ubyte")
+    before, dates = source.prepare(paths), file.stat()
     while file.stat().st_ctime_ns == dates.st_ctime_ns:
         file.write_bytes(file.read_bytes()[:-1] + b"\0")
         os.utime(file, ns=(dates.st_atime_ns, dates.st_mtime_ns))
-    assert source.prepare(places) != before
-    assert len(list(places.cache_dir.rglob("images.npy"))) == 1
+    assert source.prepare(paths) != before
+    assert len(list(paths.cache_dir.rglob("images.npy"))) == 1
 
 
 def test_a_killed_build_leaves_nothing_that_looks_whole(tmp_path):
     script = f"""
 import os, pathlib
-from benchmarks.data.cache import CacheEntry
+from benchmarks.workloads.files.cache import CacheEntry
 entry = CacheEntry.of(pathlib.Path({str(tmp_path)!r}), "a", [], None)
 entry.build_once(lambda folder: ((folder / "half").touch(), os.kill(os.getpid(), 9)))
 """
@@ -146,18 +146,18 @@ entry.build_once(lambda folder: ((folder / "half").touch(), os.kill(os.getpid(),
     assert [path.name for path in tmp_path.glob("*/*/*")] == ["whole"]
 
 
-def test_a_truncated_cache_is_named(places, write_native):
-    write_native("svhn", places.data_dir)
-    SVHN.prepare(places)
-    (file,) = places.cache_dir.rglob("images.npy")
+def test_a_truncated_cache_is_named(paths, write_native):
+    write_native("svhn", paths.data_dir)
+    SVHN.prepare(paths)
+    (file,) = paths.cache_dir.rglob("images.npy")
     os.truncate(file, 5000)
     with pytest.raises(InputError, match=f"{file.parent} is damaged"):
-        SVHN.prepare(places)
+        SVHN.prepare(paths)
 
 
-def test_a_set_too_large_for_the_disk_is_refused_before_decoding(places, write_native, monkeypatch):
-    write_native("svhn", places.data_dir)
-    usage = shutil.disk_usage(places.data_dir)._replace(free=10**9)
+def test_a_set_too_large_for_the_disk_is_refused_before_decoding(paths, write_native, monkeypatch):
+    write_native("svhn", paths.data_dir)
+    usage = shutil.disk_usage(paths.data_dir)._replace(free=10**9)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     with pytest.raises(InputError, match=r"takes 2\.5 GB decoded.* 1\.0 GB free"):
-        ImageSource(name="svhn", size=4096).prepare(places)
+        ImageSource(name="svhn", size=4096).prepare(paths)

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from benchmarks.models import ModelSpec, build_model
-from benchmarks.places import Places
+from benchmarks.paths import Paths
+from benchmarks.workloads.models import ModelSpec, build_model
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def build(tmp_path):
     def build(block, input_shape, outputs, **table):
         feed = SimpleNamespace(input_shape=input_shape, outputs=outputs, **table)
         torch.manual_seed(0)
-        places = Places(tmp_path, str(tmp_path), tmp_path)
-        return build_model(ModelSpec.model_validate(block), feed, places)
+        paths = Paths(tmp_path, str(tmp_path), tmp_path)
+        return build_model(ModelSpec.model_validate(block), feed, paths)
 
     return build

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from benchmarks.data.tables.layout import Block
+from benchmarks.workloads.tables.layout import Block
 
 # The claims table: 6, 11, 2 and 22 levels and a spare each, then the distinct quantiles.
 BLOCKS = [Block(size, True) for size in (7, 12, 3, 23)] + [

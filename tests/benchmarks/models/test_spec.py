@@ -5,7 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 from benchmarks.errors import InputError
-from benchmarks.models import ModelSpec
+from benchmarks.workloads.models import ModelSpec
 
 PLUGIN = """
 from torch import nn
@@ -62,7 +62,7 @@ def test_a_bad_block_is_refused_with_its_cause(block, message):
 
 def test_checking_the_built_in_names_imports_no_heavy_library():
     code = (
-        "import sys, benchmarks.objectives; from benchmarks.models import *;"
+        "import sys, benchmarks.workloads.supervised.objectives; from benchmarks.workloads.models import *;"
         "[ModelSpec(name=name) for name in [*BUILT_IN_MODELS, 'resnet50']];"
         "print({'torchvision', 'sklearn', 'duckdb', 'pandas'} & set(sys.modules))"
     )

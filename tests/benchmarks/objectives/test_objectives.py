@@ -6,9 +6,9 @@ import pytest
 import torch
 from sklearn import metrics as sk
 
-from benchmarks.data.feed import Batch
 from benchmarks.errors import InputError
-from benchmarks.objectives import DEFAULTS, objective_for
+from benchmarks.workloads.supervised.data import Batch
+from benchmarks.workloads.supervised.objectives import DEFAULTS, objective_for
 
 pytestmark = pytest.mark.filterwarnings("error")
 

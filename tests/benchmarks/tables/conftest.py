@@ -1,12 +1,12 @@
 import pytest
 
-from benchmarks.data.tables import TableSource
-from benchmarks.places import Places
+from benchmarks.paths import Paths
+from benchmarks.workloads.tables import TableSource
 
 
 @pytest.fixture
-def places(tmp_path):
-    return Places(tmp_path, str(tmp_path / "data"), tmp_path / "cache")
+def paths(tmp_path):
+    return Paths(tmp_path, str(tmp_path / "data"), tmp_path / "cache")
 
 
 @pytest.fixture

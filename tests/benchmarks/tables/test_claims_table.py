@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.data.feed import Holdout
-from benchmarks.data.tables import TableSource
-from benchmarks.data.tables.claims import published_test_rows, r_sample
 from benchmarks.errors import InputError
+from benchmarks.workloads.supervised.data import Holdout
+from benchmarks.workloads.tables import TableSource
+from benchmarks.workloads.tables.claims import published_test_rows, r_sample
 
 CLAIMS = TableSource(name="fremtpl2")
 ROWS = np.arange(40)
@@ -41,43 +41,43 @@ def openml(monkeypatch):
 
 
 @pytest.fixture
-def folder(places):
-    path = Path(places.data_dir, "fremtpl2")
+def folder(paths):
+    path = Path(paths.data_dir, "fremtpl2")
     path.mkdir(parents=True)
     return path
 
 
 @pytest.fixture
-def cleaned_fingerprint(places, folder):
+def cleaned_fingerprint(paths, folder):
     CLEANED.to_parquet(folder / "fremtpl2.parquet")
-    fingerprint = CLAIMS.prepare(places)
+    fingerprint = CLAIMS.prepare(paths)
     (folder / "fremtpl2.parquet").unlink()
     return fingerprint
 
 
-def test_openmls_tables_are_fetched_once_and_cleaned(places, openml, cleaned_fingerprint):
+def test_openmls_tables_are_fetched_once_and_cleaned(paths, openml, cleaned_fingerprint):
     quoted = ("'" + POLICIES.VehGas + "'").astype("category")
     openml |= {41214: POLICIES.assign(VehGas=quoted)[::-1], 41215: SEVERITIES}
-    assert "OpenML 41214" in CLAIMS.needed(places)
-    assert CLAIMS.prepare(places) == CLAIMS.prepare(places) == cleaned_fingerprint
-    assert CLAIMS.needed(places) is None
+    assert "OpenML 41214" in CLAIMS.needed(paths)
+    assert CLAIMS.prepare(paths) == CLAIMS.prepare(paths) == cleaned_fingerprint
+    assert CLAIMS.needed(paths) is None
 
 
 def test_an_interrupted_download_says_which_files_to_put_where(
-    places, folder, openml, cleaned_fingerprint
+    paths, folder, openml, cleaned_fingerprint
 ):
     openml[41214] = POLICIES
     with pytest.raises(InputError, match=f"no route.*freMTPL2freq.csv.* in {folder}"):
-        CLAIMS.prepare(places)
-    assert CLAIMS.needed(places) is not None
+        CLAIMS.prepare(paths)
+    assert CLAIMS.needed(paths) is not None
     POLICIES.to_csv(folder / "freMTPL2freq.csv")
     SEVERITIES.to_csv(folder / "freMTPL2sev.csv")
-    assert CLAIMS.prepare(places) == cleaned_fingerprint
+    assert CLAIMS.prepare(paths) == cleaned_fingerprint
 
 
-def test_a_files_own_split_is_used(places, folder):
+def test_a_files_own_split_is_used(paths, folder):
     CLEANED.assign(set=["train", "test"] + ["train"] * 37).to_csv(folder / "fremtpl2.csv")
-    feed = CLAIMS.open(places, validation=Holdout(), seed=0, device="cpu")
+    feed = CLAIMS.open(paths, validation=Holdout(), seed=0, device="cpu")
     assert [batch.labels.tolist() for batch in feed.scoring("test")] == [[2]]
     assert [block.categorical for block in feed.blocks] == [True] * 4 + [False] * 5
 

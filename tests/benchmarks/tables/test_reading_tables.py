@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 from pydantic import ValidationError
 
-from benchmarks.data.tables import TableSource
 from benchmarks.errors import InputError
+from benchmarks.workloads.tables import TableSource
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -39,32 +39,32 @@ SEMICOLONS = CLEAN.replace(",", ";")
         (pd.read_csv(io.StringIO(CLEAN)).set_axis([7, 1, 2, 9]), {"file": "a=1/t.parquet"}),
     ],
 )
-def test_the_fingerprint_ignores_how_the_file_was_saved(source, places, content, settings):
+def test_the_fingerprint_ignores_how_the_file_was_saved(source, paths, content, settings):
     clean, other = source(CLEAN, "clean.csv"), source(content, **settings)
-    assert other.prepare(places) == clean.prepare(places)
+    assert other.prepare(paths) == clean.prepare(paths)
     assert other.identity() == clean.identity()
 
 
-def test_an_edit_changes_the_fingerprint(source, places):
-    assert source(CLEAN).prepare(places) != source(CLEAN.replace("-3", "-4")).prepare(places)
+def test_an_edit_changes_the_fingerprint(source, paths):
+    assert source(CLEAN).prepare(paths) != source(CLEAN.replace("-3", "-4")).prepare(paths)
 
 
-def test_an_accent_is_one_level_however_it_is_composed(source, places):
+def test_an_accent_is_one_level_however_it_is_composed(source, paths):
     mixed = source(CLEAN + "Orle\u0301ans,1,1\n", "mixed.csv")
-    assert mixed.prepare(places) == source(CLEAN + "Orléans,1,1\n").prepare(places)
+    assert mixed.prepare(paths) == source(CLEAN + "Orléans,1,1\n").prepare(paths)
 
 
-def test_rows_beyond_the_readers_sample_meet_the_same_rules(source, places):
+def test_rows_beyond_the_readers_sample_meet_the_same_rules(source, paths):
     start = "c,y\n" + "a,1\n" * 30_000
     quoted = source(start + '"b ""x"",\nz",2\n', "quoted.csv")
-    assert quoted.prepare(places) == source(start + "b,2\n").prepare(places)
+    assert quoted.prepare(paths) == source(start + "b,2\n").prepare(paths)
     with pytest.raises(InputError, match="Line: 30002"):
-        source(start + "b,2,5\n").prepare(places)
+        source(start + "b,2,5\n").prepare(paths)
 
 
-def test_a_row_that_starts_with_a_hash_is_data(source, places):
+def test_a_row_that_starts_with_a_hash_is_data(source, paths):
     hashed = source("code,y\n1,1\n#2,2\n1,3\n1,4\n", "hashed.csv", categorical=["code"])
-    assert hashed.prepare(places) == source("code,y\nb,1\na,2\nb,3\nb,4\n").prepare(places)
+    assert hashed.prepare(paths) == source("code,y\nb,1\na,2\nb,3\nb,4\n").prepare(paths)
 
 
 COUNTS = {"kind": "counts", "exposure": "e"}
@@ -96,9 +96,9 @@ COUNTS = {"kind": "counts", "exposure": "e"}
         ("", {}, "it has 2 data rows"),
     ],
 )
-def test_a_bad_cell_is_refused_by_file_column_and_row(source, places, rows, settings, message):
+def test_a_bad_cell_is_refused_by_file_column_and_row(source, paths, rows, settings, message):
     with pytest.raises(InputError, match=f"t.csv: .*{re.escape(message)}"):
-        source(f"x,e,y\n1,1,1\n2,1,2\n{rows}\n", **settings).prepare(places)
+        source(f"x,e,y\n1,1,1\n2,1,2\n{rows}\n", **settings).prepare(paths)
 
 
 @pytest.mark.parametrize(
@@ -118,16 +118,16 @@ def test_a_bad_cell_is_refused_by_file_column_and_row(source, places, rows, sett
     ],
     ids=range(7),
 )
-def test_a_file_that_is_no_usable_table_is_refused(source, places, content, file, message):
+def test_a_file_that_is_no_usable_table_is_refused(source, paths, content, file, message):
     with pytest.raises(InputError, match=message):
-        source(content, file).prepare(places)
+        source(content, file).prepare(paths)
 
 
-def test_a_dry_run_needs_nothing_but_the_file_and_writes_nothing(source, places):
-    assert source(CLEAN).needed(places) is None
-    assert not places.cache_dir.exists()
+def test_a_dry_run_needs_nothing_but_the_file_and_writes_nothing(source, paths):
+    assert source(CLEAN).needed(paths) is None
+    assert not paths.cache_dir.exists()
     with pytest.raises(InputError, match=r"gone\.csv is not a file"):
-        TableSource(path="gone.csv", target="y", kind="counts").needed(places)
+        TableSource(path="gone.csv", target="y", kind="counts").needed(paths)
 
 
 MINE = {"path": "t.csv", "target": "y", "kind": "regression"}

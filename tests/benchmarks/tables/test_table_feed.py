@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 import torch
 
-from benchmarks.data.feed import Batch, Holdout
 from benchmarks.errors import InputError
-from benchmarks.models import ModelSpec, build_model
-from benchmarks.objectives import objective_for
+from benchmarks.workloads.models import ModelSpec, build_model
+from benchmarks.workloads.supervised.data import Batch, Holdout
+from benchmarks.workloads.supervised.objectives import objective_for
 
 
 def whole(feed, split):
@@ -17,12 +17,10 @@ def whole(feed, split):
 
 
 @pytest.fixture
-def open_feed(source, places):
+def open_feed(source, paths):
     def open_feed(frame, seed=0, **settings):
         validation = Holdout(seed="trial")
-        return source(frame, **settings).open(
-            places, validation=validation, seed=seed, device="cpu"
-        )
+        return source(frame, **settings).open(paths, validation=validation, seed=seed, device="cpu")
 
     return open_feed
 
@@ -80,7 +78,7 @@ def test_nothing_is_fitted_on_validation_or_test_rows(open_feed, kind):
     frame.loc[held_out] = [1e6, "a", 500]
     frame.loc[held_out.idxmax(), "x"] = None
     after = open_feed(frame, kind=kind)
-    assert all(map(torch.equal, whole(before, "train"), whole(after, "train"), strict=False))
+    assert all(map(torch.equal, whole(before, "train"), whole(after, "train"), strict=True))
     assert before.target_scale == after.target_scale
 
 
@@ -111,7 +109,7 @@ def test_numbered_classes_keep_their_order(open_feed):
         ("counts", "claims-mlp", "deviance", 0, 1.4),
     ],
 )
-def test_a_model_learns_each_kind_of_table(open_feed, places, kind, model, metric, low, high):
+def test_a_model_learns_each_kind_of_table(open_feed, paths, kind, model, metric, low, high):
     random = np.random.default_rng(0)
     x, group = random.uniform(-1, 1, 600), random.choice(["a", "b"], 600)
     signal = x + (group == "a") - 0.5
@@ -122,7 +120,7 @@ def test_a_model_learns_each_kind_of_table(open_feed, places, kind, model, metri
     }[kind]
     feed = open_feed(pd.DataFrame({"x": x, "group": group, "y": y}), kind=kind)
     torch.manual_seed(0)
-    network = build_model(ModelSpec.model_validate(model), feed, places)
+    network = build_model(ModelSpec.model_validate(model), feed, paths)
     objective = objective_for(kind, feed=feed)
     optimizer = torch.optim.Adam(network.parameters(), lr=0.01)
     train, test = whole(feed, "train"), whole(feed, "test")

@@ -1,0 +1,1 @@
+"""Images: reading, augmenting, and the models for them."""

@@ -1,0 +1,1 @@
+"""What images and tables share: inputs with labels, their objectives, and dense models."""

@@ -1,0 +1,68 @@
+"""Cross-entropy, accuracy, and scikit-learn's metrics, which are imported on use."""
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from benchmarks.errors import InputError
+from benchmarks.workloads.supervised.objectives.objective import Curve, Objective
+
+# Squares, because a good classifier's curve does all its rising near zero.
+_FALSE_POSITIVE_RATES = np.linspace(0, 1, 101) ** 2
+
+
+class Classification(Objective):
+    def _shaped(self, output: torch.Tensor, rows: int) -> torch.Tensor:
+        if output.ndim != 2 or len(output) != rows or output.shape[1] < 2:
+            raise InputError(
+                f"the model returned shape {tuple(output.shape)} for {rows} examples. "
+                f"Return one logit per class: ({rows}, outputs)"
+            )
+        return output
+
+    def _loss(self, predictions: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        return functional.cross_entropy(predictions, labels)
+
+    def _score(self, predictions: torch.Tensor, labels: torch.Tensor) -> float:
+        return int((predictions.argmax(1) == labels).sum()) / len(labels)
+
+    def _metrics(self, predictions: torch.Tensor, labels: torch.Tensor) -> dict[str, float]:
+        metrics = {"accuracy": self._score(predictions, labels)}
+        if curves := _class_curves(predictions, labels):
+            metrics["roc_auc"] = float(np.mean([np.trapezoid(tpr, fpr) for fpr, tpr in curves]))
+        return metrics | _averages(predictions.argmax(1), labels)
+
+    def _roc(self, predictions: torch.Tensor, labels: torch.Tensor) -> Curve | None:
+        rates = [
+            np.interp(_FALSE_POSITIVE_RATES, *curve) for curve in _class_curves(predictions, labels)
+        ]
+        return (_FALSE_POSITIVE_RATES.copy(), np.mean(rates, axis=0)) if rates else None
+
+
+def _class_curves(logits: torch.Tensor, labels: torch.Tensor) -> list[Curve]:
+    """The ROC curve of each class that has both members and non-members in the split."""
+    from sklearn.metrics import roc_curve
+
+    truth = labels.cpu().numpy()
+    present = np.unique(truth)
+    if len(present) < 2:
+        return []
+    probabilities = logits.cpu().double().softmax(1).numpy()
+    return [roc_curve(truth == label, probabilities[:, label])[:2] for label in present]
+
+
+def _averages(guesses: torch.Tensor, labels: torch.Tensor) -> dict[str, float]:
+    """Precision, recall and F1, over the classes that occur or are guessed."""
+    from sklearn.metrics import precision_recall_fscore_support
+
+    # Distinct pairs with their counts give the same result from far fewer rows.
+    classes = int(max(guesses.max(), labels.max())) + 1
+    pairs, counts = np.unique((labels * classes + guesses).cpu().numpy(), return_counts=True)
+    *per_class, support = precision_recall_fscore_support(
+        *np.divmod(pairs, classes), sample_weight=counts, zero_division=0
+    )
+    return {
+        f"{name}_{average}": float(np.average(values, weights=weights))
+        for name, values in zip(("precision", "recall", "f1"), per_class, strict=True)
+        for average, weights in (("macro", None), ("weighted", support))
+    }

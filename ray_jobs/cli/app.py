@@ -1,0 +1,213 @@
+"""The `roulette` command. Each command imports its work when called, so that --help is quick."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(
+    help="Compare neural-network optimizers on paired seeds.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+BAD_INPUT = 2
+
+SuiteName = Annotated[
+    str, typer.Argument(metavar="SUITE", help="A suite file, or a built-in suite's name.")
+]
+StudyName = Annotated[str, typer.Argument(metavar="STUDY", help="The study's name in the store.")]
+StoreUri = Annotated[
+    str,
+    typer.Option(
+        "--store", metavar="URI", envvar="ROULETTE_STORE", help="A folder or a pyarrow URI."
+    ),
+]
+DataDir = Annotated[
+    str | None,
+    typer.Option(
+        metavar="DIR",
+        envvar="ROULETTE_DATA_DIR",
+        help="A folder or URI that holds data set NAME in NAME/.",
+    ),
+]
+TrackingUri = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URI",
+        envvar="MLFLOW_TRACKING_URI",
+        help="MLflow. By default, mlflow.db in a local store.",
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+_REFERENCE = "The reference study, or `pinned` for the suite's pinned one."
+_STORE = "results"
+
+
+@app.command()
+def run(
+    suite: SuiteName,
+    store: StoreUri = _STORE,
+    study: Annotated[
+        str | None, typer.Option(metavar="NAME", help="By default, the suite's name.")
+    ] = None,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Add the time to the study's name.")
+    ] = False,
+    data_dir: DataDir = None,
+    tracking_uri: TrackingUri = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List the trials and the data they need.")
+    ] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Retrain stored trials whose settings differ.")
+    ] = False,
+    no_ray: Annotated[
+        bool, typer.Option("--no-ray", help="Train in this process, without Ray or MLflow.")
+    ] = False,
+    against: Annotated[
+        str | None, typer.Option(metavar="STUDY", help=f"Check afterwards. {_REFERENCE}")
+    ] = None,
+) -> None:
+    """Train the trials that a suite's study lacks, then report."""
+    from ray_jobs.cli import run
+
+    request = run.request_for(
+        suite,
+        store,
+        run.Naming(study, fresh),
+        data_dir,
+        tracking_uri,
+        replace=replace,
+        use_ray=not no_ray,
+    )
+    raise typer.Exit(
+        run.preview(request, against) if dry_run else run.train_and_report(request, against)
+    )
+
+
+@app.command()
+def report(
+    study: StudyName,
+    store: StoreUri = _STORE,
+    as_json: AsJson = False,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="MODE", help="Compare against this mode.")
+    ] = None,
+    target: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[TASK=]VALUE", help="Use these targets. Repeatable."),
+    ] = None,
+) -> None:
+    """Print a study's verdicts, and write its report's files."""
+    from ray_jobs.cli.results import report
+
+    report(study, store, as_json, baseline, target or [])
+
+
+@app.command()
+def check(
+    study: StudyName,
+    against: Annotated[str, typer.Option(metavar="STUDY", help=_REFERENCE)],
+    store: StoreUri = _STORE,
+    tracking_uri: TrackingUri = None,
+    as_json: AsJson = False,
+    markdown: Annotated[
+        bool, typer.Option("--markdown", help="Print Markdown, for a CI summary.")
+    ] = False,
+) -> None:
+    """Has training become worse? Exits 0 for a pass, 1 for a regression, 3 if it cannot decide."""
+    from ray_jobs.cli.regression import check
+
+    raise typer.Exit(check(study, against, store, tracking_uri, as_json=as_json, markdown=markdown))
+
+
+@app.command()
+def pin(study: StudyName, store: StoreUri = _STORE) -> None:
+    """Make a study its suite's reference, for `--against pinned`."""
+    from ray_jobs.cli.regression import pin
+
+    pin(study, store)
+
+
+@app.command()
+def history(
+    suite: Annotated[str, typer.Argument(metavar="SUITE", help="The suite's name.")],
+    store: StoreUri = _STORE,
+    as_json: AsJson = False,
+) -> None:
+    """Show each metric over the studies of a suite."""
+    from ray_jobs.cli.regression import history
+
+    history(suite, store, as_json)
+
+
+@app.command()
+def status(study: StudyName, store: StoreUri = _STORE) -> None:
+    """Show a study's progress, failures and time left."""
+    from ray_jobs.cli.status import status
+
+    status(study, store)
+
+
+@app.command()
+def sync(study: StudyName, store: StoreUri = _STORE, tracking_uri: TrackingUri = None) -> None:
+    """Fill MLflow from the store."""
+    from ray_jobs.cli.dashboard import sync
+
+    raise typer.Exit(sync(study, store, tracking_uri))
+
+
+@app.command()
+def ui(
+    store: StoreUri = _STORE, port: Annotated[int, typer.Option(min=1, max=65535)] = 5000
+) -> None:
+    """Serve a local store's MLflow dashboard on loopback."""
+    from ray_jobs.cli.dashboard import serve
+
+    serve(store, port)
+
+
+@app.command("list")
+def list_(store: StoreUri = _STORE) -> None:
+    """List the store's studies, and the built-in suites, tasks and modes."""
+    from ray_jobs.cli.listing import list_all
+
+    list_all(store)
+
+
+@app.command()
+def data(
+    names: Annotated[
+        list[str], typer.Argument(metavar="NAME...", help="Data sets, tasks or suites.")
+    ],
+    data_dir: DataDir = None,
+) -> None:
+    """Download, verify and decode data ahead of a run."""
+    from ray_jobs.cli.data import prepare
+
+    prepare(names, data_dir)
+
+
+def main() -> None:
+    from ray_jobs.cli.shadowing import shadowed_packages
+
+    if clash := shadowed_packages():
+        print(f"error: {clash}", file=sys.stderr)
+        sys.exit(BAD_INPUT)
+    from analysis.errors import StudyError
+    from benchmarks.errors import InputError
+
+    # Like Ctrl-C, which stops the workers, closes MLflow's runs and gives up the study's lease.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app()
+    except (InputError, StudyError) as error:
+        from analysis.store import without_credentials
+
+        print(f"error: {without_credentials(str(error))}", file=sys.stderr)
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,124 @@
+"""`roulette check`, `pin` and `history`."""
+
+import hashlib
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from analysis import regression
+from analysis.errors import StudyError
+from analysis.regression import Check
+from analysis.store import Store, StudyFolder
+from analysis.store.study import safe_stem
+from analysis.study import SCORED, Study
+from ray_jobs.cli.dashboard import fill
+from ray_jobs.mirror.tracking import DATABASE, Tracking
+from ray_jobs.terminal import as_warning, say, show
+
+PINNED = "pinned"
+
+
+def check(
+    name: str,
+    against: str,
+    store_uri: str,
+    tracking_uri: str | None,
+    *,
+    as_json: bool,
+    markdown: bool,
+) -> int:
+    store = Store(store_uri)
+    study = Study.open(store.study(name))
+    result = regression.check(
+        study, Study.open(reference_for(store, against, study.manifest.suite))
+    )
+    if as_json or markdown:
+        print(result.to_json() if as_json else result.to_markdown())
+    else:
+        show(result)
+    with as_warning("the verdict was not recorded"):
+        _record(result, study.folder)
+        tracking = Tracking.choose(store, tracking_uri)
+        if tracking and (tracking_uri or Path(store.files.root, DATABASE).exists()):
+            fill(study.folder, tracking)
+    return result.exit_code
+
+
+def check_after_run(folder: StudyFolder, reference: StudyFolder, trained: int) -> int:
+    """A run that found its results in the store has not measured today's code."""
+    study = Study.open(folder)
+    result = regression.check(study, Study.open(reference))
+    mixed = len(study.trials[["versions", "commit"]].drop_duplicates()) > 1
+    if mixed or not trained:
+        cause = "Some results are from other code" if trained else "This run trained nothing"
+        result = replace(
+            result,
+            outcome="cannot decide" if result.outcome == "pass" else result.outcome,
+            obstacles=(f"{cause}. Train a new study, with --fresh.", *result.obstacles),
+        )
+    show("")
+    show(result)
+    _record(result, folder)
+    return result.exit_code
+
+
+def reference_for(store: Store, against: str, suite: str) -> StudyFolder:
+    if against != PINNED:
+        return store.study(against)
+    content = store.files.read(_file_of(suite, "json"))
+    if content is None:
+        raise StudyError(
+            f"the suite {suite!r} has no pinned study in {store.files.location}. "
+            "Run it once without --against, then `roulette pin` that study."
+        )
+    try:
+        name, identity = (json.loads(content)[key] for key in ("study", "id"))
+    except ValueError, KeyError, TypeError:
+        raise StudyError(
+            f"{store.files.location}/{_file_of(suite, 'json')} is damaged. Pin a study again."
+        ) from None
+    folder = store.study(name)
+    if _identity(Study.open(folder)) != identity:
+        raise StudyError(
+            f"the pinned study {name!r} has been changed since it was pinned. Pin a study again."
+        )
+    return folder
+
+
+def pin(name: str, store_uri: str) -> None:
+    store = Store(store_uri)
+    study = Study.open(store.study(name))
+    suite = study.manifest.suite
+    if lacking := len(study.manifest.trials()) - study.trials["status"].isin(SCORED).sum():
+        raise StudyError(
+            f"{name} lacks the results of {lacking} trials, so nothing could pass against it."
+        )
+    record = {"suite": suite, "study": name, "id": _identity(study)}
+    store.files.write(_file_of(suite, "json"), json.dumps(record).encode())
+    show(f"{name} is now the reference of the suite {suite}.")
+
+
+def history(suite: str, store_uri: str, as_json: bool) -> None:
+    store = Store(store_uri)
+    found = regression.history(store, suite)
+    if as_json:
+        print(found.to_json())
+    else:
+        show(found)
+    with as_warning("the chart was not written"):
+        store.files.write(_file_of(suite, "svg"), found.to_svg().encode())
+        say(f"Chart: {store.files.location}/{_file_of(suite, 'svg')}")
+
+
+def _identity(study: Study) -> str:
+    """Changes if any trial is trained again, so that a reference moves only on purpose."""
+    return hashlib.sha256("".join(sorted(study.trials["execution"])).encode()).hexdigest()[:16]
+
+
+def _file_of(suite: str, suffix: str) -> str:
+    return f"_suites/{safe_stem(suite)}.{suffix}"
+
+
+def _record(result: Check, folder: StudyFolder) -> None:
+    folder.files.write("report/check.md", result.to_markdown().encode())
+    folder.files.write("report/check.json", result.to_json().encode())

@@ -1,0 +1,71 @@
+"""Stepping many small tensors as one, for libraries that loop over them in Python."""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch._utils import _flatten_dense_tensors as flatten
+from torch._utils import _unflatten_dense_tensors as unflatten
+
+from roulette_core.optimizers.patches.mended import Group, Mended
+
+# Above these sizes, copying a tensor in and out costs more than the calls that it saves.
+_LARGEST_ON_CPU, _LARGEST_ON_ACCELERATOR = 1 << 14, 1 << 20
+
+
+class Bundled(Mended):
+    """For an element-wise rule whose state is a count of steps and tensors like the parameter.
+
+    Each parameter keeps its own entry in `state`, with views of the bundle's flat tensors.
+    """
+
+    def _library_step(self, group: Group, **overrides: Any) -> None:
+        alone, bundles = [], defaultdict(list)
+        for param in group["params"]:
+            if self._fits(param, group):
+                bundles[param.device, self.state[param]["step"]].append(param)
+            else:
+                alone.append(param)
+        for params in bundles.values():
+            if len(params) > 1:
+                self._step_as_one(params, group | overrides)
+            else:
+                alone += params
+        super()._library_step(group, **overrides, params=alone)
+
+    def _fits(self, param: torch.Tensor, group: Group) -> bool:
+        return (
+            param.grad is not None
+            and param.numel() <= (_LARGEST_ON_CPU if param.is_cpu else _LARGEST_ON_ACCELERATOR)
+            and param.dtype == torch.float32
+            and type(param.data) is torch.Tensor  # a shard of a distributed tensor is not
+            and not param.grad.is_sparse
+            and bool(self.state.get(param))
+        )
+
+    def _step_as_one(self, params: list[torch.Tensor], group: Group) -> None:
+        states = [self.state[param] for param in params]
+        flat = flatten(params)
+        flat.grad = flatten([param.grad for param in params])
+        self.state[flat] = {
+            key: _joined(states, key, len(flat)) if torch.is_tensor(value) else value
+            for key, value in states[0].items()
+        }
+        try:
+            super()._library_step(group, params=[flat])
+        finally:
+            steps = self.state.pop(flat)["step"]
+        torch._foreach_copy_(params, unflatten(flat, params))
+        for state in states:
+            state["step"] = steps
+
+
+def _joined(states: list[dict[str, Any]], key: str, size: int) -> torch.Tensor:
+    """The tensor that these entries are views of. Loading or moving them undoes that."""
+    parts = [state[key] for state in states]
+    flat = parts[0]._base
+    if flat is None or flat.shape != (size,) or any(part._base is not flat for part in parts):
+        flat = flatten(parts)
+        for state, view in zip(states, unflatten(flat, parts), strict=True):
+            state[key] = view
+    return flat

@@ -1,0 +1,1 @@
+"""The OptiRoulette meta-optimizer."""
