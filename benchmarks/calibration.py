@@ -1,10 +1,31 @@
 """A fixed piece of work that stands for the speed of a machine."""
 
+from pathlib import Path
+
 import torch
 
 from benchmarks.runtime import Runtime
 
 _CALIBRATION_SHARE, _LONGEST_CALIBRATION = 0.02, 0.05
+_SCHEDULER = Path("/proc/thread-self/schedstat")
+
+
+def uncontended_now(runtime: Runtime) -> float:
+    """Like `runtime.now()`, on a clock that stands still while this thread waits for a core.
+
+    Other work on the machine then costs nothing, while sleep and input still count, as they
+    would not in CPU time. A GPU works on while the thread waits, so there it is the plain clock.
+    """
+    if runtime.gpus or not _SCHEDULER.exists():
+        return runtime.now()
+    while True:
+        queued, now = _queued_seconds(), runtime.now()
+        if queued == _queued_seconds():  # Else the thread lost its core between the readings.
+            return now - queued
+
+
+def _queued_seconds() -> float:
+    return int(_SCHEDULER.read_bytes().split()[1]) / 1e9
 
 
 class Calibration:

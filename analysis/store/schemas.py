@@ -40,6 +40,7 @@ SCHEMAS: dict[Folder, pa.Schema] = {
         optimizer_state_bytes=_COUNT,
         reused_from=_TEXT,  # the study that trained it, if another did
         revision=_COUNT,  # of the training code's numerics; null for the first
+        uncontended_seconds=_NUMBER,  # `train_seconds` minus the time spent waiting for a core
     ),
     "epochs": _schema(
         epoch=_COUNT,

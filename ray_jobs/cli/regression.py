@@ -1,16 +1,12 @@
 """`roulette check`, `pin` and `history`."""
 
-import hashlib
-import json
 from dataclasses import replace
 from pathlib import Path
 
 from analysis import regression
-from analysis.errors import StudyError
-from analysis.regression import Check
+from analysis.regression import Check, pins
 from analysis.store import Store, StudyFolder
-from analysis.store.study import safe_stem
-from analysis.study import SCORED, Study
+from analysis.study import Study
 from ray_jobs.cli.dashboard import fill
 from ray_jobs.mirror.tracking import DATABASE, Tracking
 from ray_jobs.terminal import as_warning, say, show
@@ -63,39 +59,11 @@ def check_after_run(folder: StudyFolder, reference: StudyFolder, trained: int) -
 
 
 def reference_for(store: Store, against: str, suite: str) -> StudyFolder:
-    if against != PINNED:
-        return store.study(against)
-    content = store.files.read(_file_of(suite, "json"))
-    if content is None:
-        raise StudyError(
-            f"the suite {suite!r} has no pinned study in {store.files.location}. "
-            "Run it once without --against, then `roulette pin` that study."
-        )
-    try:
-        name, identity = (json.loads(content)[key] for key in ("study", "id"))
-    except ValueError, KeyError, TypeError:
-        raise StudyError(
-            f"{store.files.location}/{_file_of(suite, 'json')} is damaged. Pin a study again."
-        ) from None
-    folder = store.study(name)
-    if _identity(Study.open(folder)) != identity:
-        raise StudyError(
-            f"the pinned study {name!r} has been changed since it was pinned. Pin a study again."
-        )
-    return folder
+    return pins.pinned_study(store, suite) if against == PINNED else store.study(against)
 
 
 def pin(name: str, store_uri: str) -> None:
-    store = Store(store_uri)
-    study = Study.open(store.study(name))
-    suite = study.manifest.suite
-    if lacking := len(study.manifest.trials()) - study.trials["status"].isin(SCORED).sum():
-        raise StudyError(
-            f"{name} lacks the results of {lacking} trials, so nothing could pass against it."
-        )
-    record = {"suite": suite, "study": name, "id": _identity(study)}
-    store.files.write(_file_of(suite, "json"), json.dumps(record).encode())
-    show(f"{name} is now the reference of the suite {suite}.")
+    show(f"{name} is now the reference of the suite {pins.pin(Store(store_uri), name)}.")
 
 
 def history(suite: str, store_uri: str, as_json: bool) -> None:
@@ -106,17 +74,8 @@ def history(suite: str, store_uri: str, as_json: bool) -> None:
     else:
         show(found)
     with as_warning("the chart was not written"):
-        store.files.write(_file_of(suite, "svg"), found.to_svg().encode())
-        say(f"Chart: {store.files.location}/{_file_of(suite, 'svg')}")
-
-
-def _identity(study: Study) -> str:
-    """Changes if any trial is trained again, so that a reference moves only on purpose."""
-    return hashlib.sha256("".join(sorted(study.trials["execution"])).encode()).hexdigest()[:16]
-
-
-def _file_of(suite: str, suffix: str) -> str:
-    return f"_suites/{safe_stem(suite)}.{suffix}"
+        store.files.write(pins.suite_file(suite, "svg"), found.to_svg().encode())
+        say(f"Chart: {store.files.location}/{pins.suite_file(suite, 'svg')}")
 
 
 def _record(result: Check, folder: StudyFolder) -> None:
