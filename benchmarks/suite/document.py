@@ -1,8 +1,10 @@
-"""A YAML file as plain values, with the line that each came from."""
+"""A suite as plain values, with the line of its YAML file that each came from."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from datetime import date
+from numbers import Integral, Real
+from pathlib import Path, PurePath
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
@@ -46,6 +48,13 @@ class Document:
         document.content = document._plain(parsed, ())
         return document
 
+    @classmethod
+    def of(cls, content: Mapping[str, Any], name: str) -> Document:
+        """A suite that was built in Python."""
+        document = cls(name)
+        document.content = document._plain(content, ())
+        return document
+
     def message(self, place: Place, cause: str) -> str:
         """`file:line: place: cause`, at the nearest line that the file really has."""
         known = (place[:end] for end in range(len(place), 0, -1) if place[:end] in self._lines)
@@ -67,14 +76,19 @@ class Document:
             return [self._child(node, index, (*place, index)) for index in range(len(node))]
         if isinstance(node, bool | ScalarBoolean):
             return bool(node)
-        for kind in (int, float):
-            if isinstance(node, kind):
-                return kind(node)
-        if type(node) is str and node.lower() in _OLD_BOOLEANS and _FREE_BLOCKS & set(place):
+        if isinstance(node, Real):
+            return int(node) if isinstance(node, Integral) else float(node)
+        is_bare_word = type(node) is str and bool(self._lines)
+        if is_bare_word and node.lower() in _OLD_BOOLEANS and _FREE_BLOCKS & set(place):
             cause = f"{node} is text in YAML 1.2, and any text counts as true. Write true or false"
             raise InputError(self.message(place, f"{cause}, or quote it"))
         # A date is text to a suite: `name: 2027-01-02`.
-        return None if node is None else str(node)
+        if isinstance(node, str | date | PurePath):
+            return str(node)
+        if node is not None:
+            cause = f"should be a number, text, a list or a block, not a {type(node).__name__}"
+            raise InputError(self.message(place, cause))
+        return None
 
     def _child(self, parent: Any, key: Any, place: Place) -> Any:
         positions = getattr(getattr(parent, "lc", None), "data", None) or {}

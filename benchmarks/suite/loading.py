@@ -1,6 +1,7 @@
-"""From a file or a built-in name to a checked suite."""
+"""From a file, a built-in name or a dict to a checked suite."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,8 +26,14 @@ class SuiteFile:
     document: Document
 
 
-def load_suite(reference: str) -> SuiteFile:
-    """`reference` is a file's path, or else a built-in suite's name."""
+def load_suite(source: str | os.PathLike[str] | Mapping[str, Any]) -> SuiteFile:
+    """`source` is a file's path, a built-in suite's name, or what such a file would hold.
+
+    A dict's relative paths start from the working folder, and its default name is "suite".
+    """
+    if isinstance(source, Mapping):
+        return _checked(Document.of(source, "suite"), "suite", Path.cwd())
+    reference = os.fspath(source)
     path, built_in = Path(os.path.expanduser(reference)), builtin.suites()  # noqa: PTH111
     folder = path.absolute().parent
     if not path.is_file():
@@ -36,12 +43,15 @@ def load_suite(reference: str) -> SuiteFile:
                 f"there is no such file: {unknown('suite', reference, [*built_in, *nearby])}"
             )
         path = built_in[reference]
-    document = Document.read(path, reference)
+    return _checked(Document.read(path, reference), path.stem, folder)
+
+
+def _checked(document: Document, default_name: str, folder: Path) -> SuiteFile:
     if not isinstance(document.content, dict):
         raise InputError(
             document.message((), "a suite is a block of keys, with `tasks` and `modes` at least")
         )
-    content = {"name": path.stem, **document.content}
+    content = {"name": default_name, **document.content}
     for section in ("tasks", "modes"):
         if isinstance(entries := content.get(section), list):
             content[section] = [

@@ -68,6 +68,11 @@ class Suite(Settings):
             raise refusal(f"give a count from 1 to {MOST_SEEDS:,}, or a list of seeds")
         return list(itertools.islice(_draws(_PAPERS_GENERATOR), seeds))
 
+    @field_validator("tuning", mode="before")
+    @classmethod
+    def _off(cls, tuning: Any) -> Any:
+        return None if tuning is False else tuning
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         tasks, modes = [task.name for task in self.tasks], [mode.name for mode in self.modes]

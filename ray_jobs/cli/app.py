@@ -1,12 +1,27 @@
 """The `roulette` command. Each command imports its work when called, so that --help is quick."""
 
+import os
 import signal
+import stat
 import sys
-from typing import Annotated
+import traceback
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except EOFError as error:
+            # Typer would take it for an abandoned prompt, and exit with a regression's code.
+            raise RuntimeError(f"unexpected end of input: {error}") from error
+
 
 app = typer.Typer(
+    cls=_Commands,
     help="Compare neural-network optimizers on paired seeds.",
     no_args_is_help=True,
     add_completion=False,
@@ -14,7 +29,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-BAD_INPUT = 2
+BAD_INPUT, BROKEN = 2, 4
 
 SuiteName = Annotated[
     str, typer.Argument(metavar="SUITE", help="A suite file, or a built-in suite's name.")
@@ -74,13 +89,15 @@ def run(
 ) -> None:
     """Train the trials that a suite's study lacks, then report."""
     from ray_jobs.cli import run
+    from ray_jobs.study.driver import Request
 
-    request = run.request_for(
+    request = Request.of(
         suite,
-        store,
-        run.Naming(study, fresh),
-        data_dir,
-        tracking_uri,
+        store=store,
+        study=study,
+        fresh=fresh,
+        data_dir=data_dir,
+        tracking_uri=tracking_uri,
         replace=replace,
         use_ray=not no_ray,
     )
@@ -92,6 +109,9 @@ def run(
 @app.command()
 def report(
     study: StudyName,
+    other: Annotated[
+        str | None, typer.Argument(metavar="[OTHER]", help="A second study, to set beside it.")
+    ] = None,
     store: StoreUri = _STORE,
     as_json: AsJson = False,
     baseline: Annotated[
@@ -102,10 +122,15 @@ def report(
         typer.Option(metavar="[TASK=]VALUE", help="Use these targets. Repeatable."),
     ] = None,
 ) -> None:
-    """Print a study's verdicts, and write its report's files."""
-    from ray_jobs.cli.results import report
+    """Print a study's answer and write its report's files, or set two studies side by side."""
+    from ray_jobs.cli import results
 
-    report(study, store, as_json, baseline, target or [])
+    if other is None:
+        results.report(study, store, as_json, baseline, target or [])
+    elif baseline or target:
+        raise typer.BadParameter("--baseline and --target apply to one study's report, not to two")
+    else:
+        results.side_by_side(study, other, store, as_json)
 
 
 @app.command()
@@ -198,16 +223,42 @@ def main() -> None:
     if clash := shadowed_packages():
         print(f"error: {clash}", file=sys.stderr)
         sys.exit(BAD_INPUT)
-    from analysis.errors import StudyError
+    from analysis.errors import ClusterError, StudyError
     from benchmarks.errors import InputError
 
-    # Like Ctrl-C, which stops the workers, closes MLflow's runs and gives up the study's lease.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _stop_cleanly_on_signals()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except (InputError, StudyError) as error:
-        from analysis.store import without_credentials
+        _fail(f"error: {error}", BAD_INPUT)
+    except ClusterError as error:
+        _fail(f"error: {error}", BROKEN)
+    except Exception:
+        _fail(f"{traceback.format_exc()}error: roulette-bench itself has failed.", BROKEN)
 
-        print(f"error: {without_credentials(str(error))}", file=sys.stderr)
-        sys.exit(BAD_INPUT)
+
+def _fail(message: str, code: int) -> NoReturn:
+    from analysis.store import without_credentials
+
+    print(without_credentials(message), file=sys.stderr)
+    sys.exit(code)
+
+
+def _stop_cleanly_on_signals() -> None:
+    """Like Ctrl-C, which stops the workers, closes MLflow's runs and gives up the study's lease."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # nohup asks for the signal to be ignored.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, _hang_up)
+
+
+def _hang_up(*_: object) -> NoReturn:
+    """The terminal has gone, and a write to it would raise in the midst of cleaning up."""
+    # The shell and then the kernel each send the signal.
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    for descriptor in (1, 2):
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            os.dup2(nowhere, descriptor)
+    raise KeyboardInterrupt

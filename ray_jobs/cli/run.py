@@ -4,45 +4,17 @@ import functools
 import shlex
 from collections import Counter
 from collections.abc import Callable
-from datetime import UTC, datetime
-from typing import NamedTuple
 
 from analysis.errors import StudyError
 from analysis.output.console import show_table
 from analysis.output.table import Column, Table
-from analysis.store import Store
 from benchmarks.preflight import check_plugins
-from benchmarks.suite import load_suite
-from ray_jobs.locations import paths_for
 from ray_jobs.mirror.tracking import Tracking
 from ray_jobs.study.driver import Request, Summary, run_study
 from ray_jobs.study.pending import PendingTrials
 from ray_jobs.study.plan import Plan
 from ray_jobs.study.tuning import TUNED_SUITE, choose_winners
 from ray_jobs.terminal import say, show
-
-
-class Naming(NamedTuple):
-    study: str | None
-    fresh: bool
-
-
-def request_for(
-    suite: str,
-    store_uri: str,
-    naming: Naming,
-    data_dir: str | None,
-    tracking_uri: str | None,
-    *,
-    replace: bool,
-    use_ray: bool,
-) -> Request:
-    file, store = load_suite(suite), Store(store_uri)
-    name = file.suite.name if naming.study is None else naming.study
-    if naming.fresh:
-        name += f"-{datetime.now(UTC):%Y%m%d-%H%M%S}"
-    tracking = Tracking.choose(store, tracking_uri) if use_ray else None
-    return Request(file, paths_for(file.folder, data_dir), store, name, tracking, replace, use_ray)
 
 
 def train_and_report(request: Request, against: str | None) -> int:

@@ -11,6 +11,7 @@ from analysis.output.table import Column, Table, one_line
 from analysis.store import Manifest, Store, StudyFolder, TrialKey
 from analysis.store.study import file_stem
 from ray_jobs.study.lease import is_leased
+from ray_jobs.study.progress import reached
 from ray_jobs.terminal import label, show
 
 Row = dict[str, Any]
@@ -39,8 +40,9 @@ def _show(study: StudyFolder, manifest: Manifest, title: str, is_running: bool) 
         for key in planned
     }
     show(show_table(_table(f"{title}: {len(ended)} of {len(planned)} ended", states)))
+    budgets = {task.name: (task.steps, task.eval_every) for task in manifest.tasks}
     for key, epochs in begun.items():
-        show(f"{label(key)} is at epoch {epochs[-1]['epoch']}")
+        show(f"{label(key)} is at {reached(epochs[-1]['epoch'], *budgets[key.task])}")
     _show_failures({key: row["error"] for key, row in ended.items() if row["status"] == "failed"})
     if len(ended) < len(planned):
         stopped = "No run is working on this study. The same `roulette run` resumes it."

@@ -2,19 +2,23 @@
 
 import contextlib
 import functools
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
 
 from analysis.errors import StudyError
 from analysis.output.words import count
 from analysis.store import Store, StudyFolder
 from benchmarks.paths import Paths
 from benchmarks.preflight import Prepared, check_plugins, preflight
-from benchmarks.suite import SuiteFile
+from benchmarks.suite import SuiteFile, load_suite
 from ray_jobs.executors.in_process import InProcess
 from ray_jobs.executors.tune.executor import OnRay
 from ray_jobs.job import Executor, Job, canonical
-from ray_jobs.locations import in_job_folder
+from ray_jobs.locations import in_job_folder, paths_for
 from ray_jobs.mirror.process import MirrorProcess
 from ray_jobs.mirror.tracking import Tracking
 from ray_jobs.study.lease import Lease, lease
@@ -37,6 +41,27 @@ class Request:
     replace: bool = False
     use_ray: bool = True
 
+    @classmethod
+    def of(
+        cls,
+        suite: str | os.PathLike[str] | Mapping[str, Any] | SuiteFile,
+        *,
+        store: str | Path = "results",
+        study: str | None = None,
+        fresh: bool = False,
+        data_dir: str | None = None,
+        tracking_uri: str | None = None,
+        replace: bool = False,
+        use_ray: bool = True,
+    ) -> Request:
+        """The options are those of `roulette run`."""
+        file, opened = suite if isinstance(suite, SuiteFile) else load_suite(suite), Store(store)
+        name = file.suite.name if study is None else study
+        if fresh:
+            name += f"-{datetime.now(UTC):%Y%m%d-%H%M%S}"
+        tracking = Tracking.choose(opened, tracking_uri) if use_ray else None
+        return cls(file, paths_for(file.folder, data_dir), opened, name, tracking, replace, use_ray)
+
     @property
     def study(self) -> StudyFolder:
         return self.store.folder(self.name)
@@ -48,8 +73,8 @@ class Summary:
     failed: int
 
 
-def run_study(request: Request, conclude: Callable[[Summary], int]) -> int:
-    """`conclude` writes the report, before the mirror's last pass. Its exit code is returned."""
+def run_study[T](request: Request, conclude: Callable[[Summary], T]) -> T:
+    """`conclude` writes the report, before the mirror's last pass. Its answer is returned."""
     suite, study = request.file.suite, request.study
     if in_job_folder(study.files.root):
         raise StudyError(

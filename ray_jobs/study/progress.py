@@ -41,6 +41,13 @@ def _score(update: Update) -> str:
     return "" if update.score is None else f"val {update.score:.5g}"
 
 
+def reached(evaluations: int, steps: int | None, eval_every: int | None) -> str:
+    """How far a trial is after so many evaluations, in the unit of its task's budget."""
+    if steps and eval_every:
+        return f"step {min(evaluations * eval_every, steps)}"
+    return f"epoch {evaluations}"
+
+
 def _say_notes(update: Update) -> None:
     for note in update.notes:
         say(f"{label(update.key)} {note}")
@@ -49,6 +56,7 @@ def _say_notes(update: Update) -> None:
 class _Lines:
     def __init__(self, jobs: list[Job], stored: int) -> None:
         self._done, self._total = stored, stored + len(jobs)
+        self._budgets = {job.key: job.trial.task.step_budget for job in jobs}
         self._last_line: dict[TrialKey, float] = {}
 
     def __call__(self, update: Update) -> None:
@@ -59,8 +67,9 @@ class _Lines:
         elif now - self._last_line.setdefault(update.key, now) < _LINE_SECONDS:
             return
         self._last_line[update.key] = now
-        reached = f" at epoch {update.epoch}, {_score(update)}" if update.epoch else ""
-        say(f"[{self._done}/{self._total}] {label(update.key)} {update.status}{reached}")
+        where = reached(update.epoch, *self._budgets[update.key])
+        detail = f" at {where}, {_score(update)}" if update.epoch else ""
+        say(f"[{self._done}/{self._total}] {label(update.key)} {update.status}{detail}")
 
 
 class _Bars:

@@ -7,6 +7,7 @@ from analysis.store import Store
 TINY = """
     name: tiny
     seeds: 2
+    tuning: false
     tasks: [{use: digits, epochs: 4}]
     modes: [{use: roulette, args: {warmup_epochs: 1}}, adamw]
 """

@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,10 @@ import pytest
 import torch
 from scipy import stats
 
-from tests.jobs.studies import FAULTY, TINY, numbers, rows
+from analysis.errors import ClusterError
+from analysis.store import Store
+from ray_jobs.study.lease import is_leased
+from tests.jobs.studies import FAULTY, TINY, numbers, rows, wait_for
 
 RUN = ("run", "suite.yaml", "--no-ray")
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
@@ -165,7 +169,7 @@ def test_bad_input_exits_with_2_and_leaves_no_store(write, roulette):
     write(TINY.replace("adamw]", "{use: adamw, args: {lr: -1}}]"))
     result = roulette("run", "suite.yaml")
     assert (result.code, result.out) == (2, "")
-    assert result.err.startswith("error: suite.yaml:5: modes[1]")
+    assert result.err.startswith("error: suite.yaml:6: modes[1]")
     assert not Path("results").exists()
 
 
@@ -240,3 +244,31 @@ def test_a_plug_in_edited_during_a_run_gives_no_result(write, roulette, monkeypa
     )
     assert roulette(*RUN).code == 1
     assert {row["status"] for row in rows("trials") if row["mode"] == "mine"} == {"failed"}
+
+
+@pytest.mark.parametrize("fault", [ClusterError("node lost"), KeyError("bug"), EOFError("cut")])
+def test_a_fault_of_ours_or_of_the_cluster_exits_with_4(roulette, monkeypatch, fault):
+    def broken(_):
+        raise fault
+
+    monkeypatch.setattr("ray_jobs.cli.listing.list_all", broken)
+    result = roulette("list")
+    assert (result.code, fault.args[0] in result.err) == (4, True)
+    assert ("Traceback" in result.err) != isinstance(fault, ClusterError)
+
+
+def test_a_closed_terminal_stops_a_run_and_frees_its_study(write):
+    write(TINY.replace("epochs: 4", "epochs: 100000"))
+    with subprocess.Popen(
+        ["roulette", *RUN],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
+    ) as run:
+        try:
+            wait_for(lambda: rows("epochs"))
+            run.stderr.close()
+            run.send_signal(signal.SIGHUP)
+            assert run.wait(120) == 130
+        finally:
+            run.kill()
+    assert not is_leased(Store("results").folder("tiny"))
