@@ -22,6 +22,13 @@ class Origin:
     trials: int
 
 
+def hardware(trials: pd.DataFrame) -> pd.Series:
+    """For each of `trials`, a text that is equal where two trials' seconds can be compared."""
+    # One failed trial's null turns a column of whole numbers into floats.
+    columns = trials[list(HARDWARE)].astype({"threads": float, "gpu_share": float})
+    return pd.Series(map(repr, columns.itertuples(index=False, name=None)), trials.index, str)
+
+
 def origins(trials: pd.DataFrame) -> tuple[Origin, ...]:
     """The provenance of those of `trials` that have a result."""
     scored = trials[trials["status"].isin(SCORED)]

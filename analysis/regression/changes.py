@@ -11,6 +11,8 @@ from analysis.store import TaskEntry
 from analysis.store.differences import ABSENT, Change, compare
 from analysis.study import Study
 
+_DEFINING = {"metric", "direction", "epochs", "steps", "eval_every", "data"}
+
 
 def changes(new: Study, reference: Study) -> tuple[Change, ...]:
     """Commit, packages, hardware, plug-in source, mode settings and margins."""
@@ -36,8 +38,7 @@ def changes(new: Study, reference: Study) -> tuple[Change, ...]:
 def task_differences(new: TaskEntry, reference: TaskEntry) -> list[Change]:
     """What makes two tasks of one name different tasks. A plug-in's source does not."""
     before, after = (
-        task.settings | task.model_dump(include={"metric", "direction", "epochs", "data"})
-        for task in (reference, new)
+        task.settings | task.model_dump(include=_DEFINING) for task in (reference, new)
     )
     return [change for change in compare(before, after, "") if not change.is_source]
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from analysis.output.words import amount, count, decimals_for, finite, number, p_value, percent
-from analysis.regression.measures import Measure, Pairing
+from analysis.regression.losses import Worsening
+from analysis.regression.measures import Measure
 from analysis.stats.gate import rule
 
 
@@ -46,7 +47,9 @@ class Finding:
         """Why this is a regression, or is undecided."""
         subject = f"{self.metric} of {self.mode} on {self.task}"
         if self.n < 2:
-            return f"{subject} has {count(self.n, 'paired seed')}, and a check needs two or more."
+            return (
+                f"{subject} has {count(self.n, 'seed')} to compare, and a check needs two or more."
+            )
         loss, margin = self.show_loss(self.loss), self.show_loss(self.margin)
         if self.outcome == "regression":
             return (
@@ -59,35 +62,30 @@ class Finding:
         )
 
 
-def findings(pairs: Sequence[Pairing]) -> tuple[Finding, ...]:
-    """One finding for each pairing. Those that are not skipped form one Holm family."""
-    tested = [pair for pair in pairs if not pair.skipped]
-    ruling = rule(
-        np.array([pair.losses for pair in tested], ndmin=2),
-        [pair.margin for pair in tested],
-        [pair.step for pair in tested],
-    )
+def findings(measured: Sequence[Worsening]) -> tuple[Finding, ...]:
+    """One finding for each of `measured`. Those that are not skipped form one Holm family."""
+    tested = [one for one in measured if not one.skipped]
+    ruling = rule([one.loss for one in tested], [one.margin for one in tested])
     rulings = zip(ruling.word.tolist(), ruling.bound, ruling.p_holm, strict=True)
     return tuple(
-        _finding(pair, *(("skipped", np.nan, np.nan) if pair.skipped else next(rulings)))
-        for pair in pairs
+        _finding(one, *(("skipped", np.nan, np.nan) if one.skipped else next(rulings)))
+        for one in measured
     )
 
 
-def _finding(pair: Pairing, outcome: str, bound: float, p_holm: float) -> Finding:
-    reference = pair.mean(pair.reference)
-    sizes = np.array([pair.mean(pair.losses), bound, pair.margin])
-    if pair.measure != "score":
-        sizes = np.expm1(sizes) if pair.measure == "seconds" else sizes / reference
+def _finding(one: Worsening, outcome: str, bound: float, p_holm: float) -> Finding:
+    sizes = np.array([one.loss.mean, bound, one.margin])
+    if one.measure != "score":
+        sizes = np.expm1(sizes) if one.measure == "seconds" else sizes / one.reference
     loss, upper, margin = map(finite, sizes)
     return Finding(
-        *(pair.task, pair.mode, pair.measure, pair.metric, outcome),
-        n=int((~np.isnan(pair.losses)).sum()),
-        reference=finite(reference),
-        new=finite(pair.mean(pair.new)),
+        *(one.task, one.mode, one.measure, one.metric, outcome),
+        n=one.n,
+        reference=finite(one.reference),
+        new=finite(one.new),
         loss=loss,
         bound=upper,
         margin=margin,
         p_holm=finite(p_holm),
-        skipped=pair.skipped,
+        skipped=one.skipped,
     )

@@ -12,7 +12,8 @@ from analysis.output.table import Column, Table, label, markdown_text
 from analysis.output.words import count, listing
 from analysis.regression.changes import changes
 from analysis.regression.findings import Finding, findings
-from analysis.regression.measures import Measured, pairings
+from analysis.regression.losses import are_paired, worsenings
+from analysis.regression.measures import MeasuredStudy
 from analysis.regression.obstacles import obstacles, same_tasks
 from analysis.store.differences import Change
 from analysis.study import Study
@@ -30,12 +31,12 @@ _COLUMNS = (
 )
 _NOTE = (
     "A loss is positive where the new study is worse, and its bound is one-sided at 95%. "
-    "The loss in seconds is relative to the calibration loop."
+    "Seconds leave out the wait for a core, and their loss is relative to the calibration loop."
 )
 
 
 @dataclass(frozen=True)
-class Check:
+class RegressionCheck:
     """Printing it on a rich console shows its tables and its verdict."""
 
     study: str
@@ -45,6 +46,8 @@ class Check:
     obstacles: tuple[str, ...]
     """What rules out a pass, whatever the findings."""
     changes: tuple[Change, ...]
+    paired: bool
+    """False where imported runs share no seeds, and Welch's test stands in for the paired one."""
 
     @property
     def exit_code(self) -> int:
@@ -86,7 +89,9 @@ class Check:
         skipped = defaultdict(list)
         for row in self._with("skipped"):
             skipped[row.metric, row.skipped].append(f"{row.mode} on {row.task}")
+        unpaired = "The runs are not paired by seed, so the test is Welch's."
         return [
+            *([] if self.paired else [("unpaired", unpaired)]),
             *(("regression", row.explain()) for row in self._with("regression")),
             *(("no pass", obstacle) for obstacle in self.obstacles),
             *(("undecided", row.explain()) for row in self._with("cannot decide")),
@@ -112,11 +117,11 @@ class Check:
         return [table for table in (*tables, changed) if table.rows]
 
 
-def check(new: Study, reference: Study) -> Check:
-    """Pair the studies by task, mode and seed, and check `new` under its own suite's margins."""
-    ours, theirs = Measured(new), Measured(reference)
+def check(new: Study, reference: Study) -> RegressionCheck:
+    """Check `new` against `reference`. Where their margins differ, the tighter one applies."""
+    ours, theirs = MeasuredStudy(new), MeasuredStudy(reference)
     found = findings(
-        [pair for task in same_tasks(new, reference) for pair in pairings(ours, theirs, task)]
+        [one for task in same_tasks(new, reference) for one in worsenings(ours, theirs, task)]
     )
     blocking = tuple(obstacles(ours, theirs))
     words = {row.outcome for row in found} - {"skipped"}
@@ -125,4 +130,5 @@ def check(new: Study, reference: Study) -> Check:
         outcome = "regression"
     elif words == {"pass"} and not blocking:
         outcome = "pass"
-    return Check(new.name, reference.name, outcome, found, blocking, changes(new, reference))
+    changed, paired = changes(new, reference), are_paired(new.manifest, reference.manifest)
+    return RegressionCheck(new.name, reference.name, outcome, found, blocking, changed, paired)

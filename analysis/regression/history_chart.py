@@ -10,14 +10,14 @@ from matplotlib.lines import Line2D
 
 from analysis.output.chart import INK, LINES, Chart, chart_style
 from analysis.regression.measures import Measure
-from analysis.regression.trend import Point
+from analysis.regression.trend import TrendPoint
 
-_MARKERS = {"better": "^", "worse": "v", "unlike": "s"}
+_MARKERS = {"better": "^", "worse": "v", "unlike": "s", "crashed": "X", "unfinished": "P"}
 _MARK: dict[str, Any] = {"linestyle": "", "markersize": 8, "markeredgecolor": INK}
 
 
-def draw(studies: Sequence[str], points: Sequence[Point]) -> str:
-    series: dict[tuple[str, str, str], list[Point]] = defaultdict(list)
+def draw(studies: Sequence[str], points: Sequence[TrendPoint]) -> str:
+    series: dict[tuple[str, str, str], list[TrendPoint]] = defaultdict(list)
     for point in points:
         series[point.task, point.mode, point.measure].append(point)
     modes = list(dict.fromkeys(point.mode for point in points))
@@ -39,7 +39,7 @@ def draw(studies: Sequence[str], points: Sequence[Point]) -> str:
 
 
 def _panel(
-    axes: Axes, studies: Sequence[str], lines: Sequence[tuple[list[Point], dict[str, Any]]]
+    axes: Axes, studies: Sequence[str], lines: Sequence[tuple[list[TrendPoint], dict[str, Any]]]
 ) -> None:
     numbers = {name: number for number, name in enumerate(studies, 1)}
     for points, style in lines:
@@ -49,6 +49,10 @@ def _panel(
         axes.plot(x, mean, marker=".", **style)
         for word, marker in _MARKERS.items():
             marked = np.array([point.change == word for point in points])
-            axes.plot(x[marked], mean[marked], marker=marker, color=style["color"], **_MARK)
+            look = {"marker": marker, "color": style["color"], **_MARK}
+            axes.plot(x[marked], mean[marked], **look)
+            # A night without a result has no height, and is marked at the foot of the panel.
+            empty = x[marked & np.isnan(mean)]
+            axes.plot(empty, [0.05] * len(empty), transform=axes.get_xaxis_transform(), **look)
     axes.set_xlim(0.5, len(studies) + 0.5)
     axes.locator_params("x", integer=True, min_n_ticks=1)

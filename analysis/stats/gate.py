@@ -1,12 +1,13 @@
 """The regression gate's test: is a loss shown to be within its margin, or beyond it?"""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from analysis.stats import ALPHA, Floats
-from analysis.stats.paired import estimate, holm
+from analysis.stats.paired import Estimate, estimate, holm
 
 
 @dataclass(frozen=True)
@@ -18,13 +19,24 @@ class Ruling:
     p_holm: Floats
 
 
-def rule(losses: ArrayLike, margins: ArrayLike, steps: ArrayLike = 0) -> Ruling:
-    """Rule on a family of checks. `losses` is [..., check, seed], positive where worse.
+def rule(losses: Sequence[Estimate], margins: Sequence[float]) -> Ruling:
+    """Rule on a family of checks, which lie along the last axis of the result.
 
-    `steps` is the unit to which each check's measurements are rounded, if they are. Passing needs
-    every check to pass, so only the claim of a regression is corrected for their number.
+    A loss is positive where worse. Passing needs every check to pass, so only the claim of a
+    regression is corrected for their number.
     """
-    loss = estimate(losses).rounded_to(steps)
-    bound, p_holm = loss.interval(1 - 2 * ALPHA)[1], holm(loss.p_above(margins))
+    bound = np.transpose([loss.interval(1 - 2 * ALPHA)[1] for loss in losses])
+    beyond = [loss.p_above(margin) for loss, margin in zip(losses, margins, strict=True)]
+    p_holm = holm(np.transpose(beyond))
     conditions = [p_holm < ALPHA, bound <= np.asarray(margins)]
     return Ruling(np.select(conditions, ["regression", "pass"], "cannot decide"), bound, p_holm)
+
+
+def unpaired(new: ArrayLike, reference: ArrayLike) -> Estimate:
+    """New minus reference by Welch's test. Its `n` is the degrees of freedom plus one."""
+    ours, theirs = estimate(new), estimate(reference)
+    first, second = ours.standard_error**2, theirs.standard_error**2
+    with np.errstate(invalid="ignore", divide="ignore"):
+        freedom = (first + second) ** 2 / (first**2 / (ours.n - 1) + second**2 / (theirs.n - 1))
+    n = np.where(np.isnan(freedom), np.minimum(ours.n, theirs.n), freedom + 1)
+    return Estimate(n, ours.mean - theirs.mean, np.sqrt((first + second) * n))

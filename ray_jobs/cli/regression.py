@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from analysis import regression
-from analysis.regression import Check, pins
+from analysis.regression import RegressionCheck, pins
 from analysis.store import Store, StudyFolder
 from analysis.study import Study
 from ray_jobs.cli.dashboard import fill
@@ -78,6 +78,6 @@ def history(suite: str, store_uri: str, as_json: bool) -> None:
         say(f"Chart: {store.files.location}/{pins.suite_file(suite, 'svg')}")
 
 
-def _record(result: Check, folder: StudyFolder) -> None:
+def _record(result: RegressionCheck, folder: StudyFolder) -> None:
     folder.files.write("report/check.md", result.to_markdown().encode())
     folder.files.write("report/check.json", result.to_json().encode())

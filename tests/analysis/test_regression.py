@@ -9,8 +9,10 @@ from scipy import stats
 from analysis import load_study
 from analysis.errors import StudyError
 from analysis.regression import check, history
-from analysis.stats.gate import rule
-from analysis.store import Gate
+from analysis.regression.starts import noted_in_history
+from analysis.stats import gate
+from analysis.stats.paired import estimate
+from analysis.store import Store, TrialKey
 
 SCORES = np.array([0.80, 0.82, 0.81, 0.79, 0.83])
 NOISE = np.array([0.001, -0.001, 0.002, -0.002, 0])
@@ -31,6 +33,12 @@ def run(draft):
         return made.mode("mine", scores, curves(hits), **options)
 
     return stored
+
+
+def rule(losses, margin, step=0):
+    """For losses as [suite, check, seed]."""
+    checks = [estimate(one).rounded_to(step) for one in losses.swapaxes(0, 1)]
+    return gate.rule(checks, [margin] * len(checks))
 
 
 def outcomes(found):
@@ -59,7 +67,7 @@ def test_a_loss_at_the_margin_passes_one_time_in_twenty():
 
 def test_whole_epochs_that_differ_alike_by_luck_raise_no_false_alarm():
     new, old = np.random.default_rng(3).normal(2.5, 0.4, (2, 10_000, 6, 2)).round()
-    ruling = rule(new - old, 0.2 * old.mean(axis=-1), steps=1)
+    ruling = rule(new - old, 0.2 * 2.5, step=1)
     assert (ruling.word == "regression").any(axis=1).mean() < 0.05
 
 
@@ -104,10 +112,113 @@ def test_the_bound_and_the_corrected_p_value_agree_with_scipy(run):
     assert (row.bound, row.p_holm) == pytest.approx((bound, 6 * beyond))
 
 
-def test_the_new_suites_margins_apply_and_their_change_is_shown(run):
-    found = check(run(pace=2, study={"gate": Gate(seconds_margin=1.5)}).open(), run().open())
-    assert found.outcome == "pass"
-    assert [str(change) for change in found.changes] == ["gate: seconds_margin from 0.5 to 1.5"]
+@pytest.mark.parametrize(
+    ("fault", "loosened", "measure"),
+    [
+        ({"pace": 2}, {"study": {"gate": {"seconds_margin": 1.5}}}, "seconds"),
+        ({"hits": HITS + 5}, {"study": {"gate": {"epochs_margin": 9}}}, "epochs"),
+        ({"hits": HITS + 5}, {"task": {"gate_target": 0.05}}, "epochs"),
+        ({"hits": HITS + 5}, {"task": {"gate_target": 0.99}}, "epochs"),
+        ({"hits": HITS + 5}, {"task": {"gate_target": None}}, "epochs"),
+        ({"hits": HITS + 5}, {"task": {"gate_target": None, "targets": [0.05, 0.5]}}, "epochs"),
+        ({"scores": SCORES - 0.05 + NOISE}, {"task": {"margin": 0.5}}, "score"),
+        ({"scores": SCORES - 0.05}, {"task": {"margin": 0.5, "relative_margin": True}}, "score"),
+    ],
+)
+def test_a_suite_cannot_loosen_its_own_gate(run, fault, loosened, measure):
+    found = check(run(**fault, **loosened).open(), run().open())
+    assert (found.exit_code, outcomes(found)[measure]) == (1, "regression")
+
+
+def test_a_suite_can_tighten_its_gate_and_the_change_is_shown(run):
+    found = check(run(pace=1.3, study={"gate": {"seconds_margin": 0.1}}).open(), run().open())
+    assert outcomes(found)["seconds"] == "regression"
+    assert [str(change) for change in found.changes] == ["gate: seconds_margin from 0.5 to 0.1"]
+
+
+def test_a_searched_study_and_an_unsearched_one_are_not_compared(run):
+    search = {"searches": [{"mode": "mine", "ranges": {}, "candidates": []}]}
+    searched, plain = run(SCORES + 0.1, study=search).open(), run().open()
+    for found in (check(searched, plain), check(plain, searched)):
+        assert (found.exit_code, outcomes(found)) == (3, {})
+        assert "study-0 searched settings that study-1 did not" in found.obstacles[0]
+    assert check(run(SCORES + 0.1, study=search).open(), searched).exit_code == 0
+
+
+def test_trials_reused_from_any_study_never_pass(run):
+    found = check(run(reused_from="a third").open(), run().open())
+    assert found.exit_code == 3
+    assert "reuses the results of 5 trials of a third" in found.obstacles[0]
+    assert check(run().open(), run(reused_from="a third").open()).exit_code == 0
+
+
+def stopped_at(seeds):
+    return {"looks": (3, 5), "seed_counts": {"task": {"mine": seeds}}}
+
+
+def sequential(run, seeds, **options):
+    made = run(study=stopped_at(seeds), **options)
+    made.folder.discard(TrialKey("task", "mine", seed) for seed in range(seeds, 5))
+    return made.open()
+
+
+def test_sequential_studies_are_compared_on_the_seeds_that_both_reached(run, tmp_path):
+    early, late = sequential(run, 3), sequential(run, 5)
+    for found in (check(early, late), check(late, early)):
+        assert found.exit_code == 0
+        assert {(row.mode, row.n) for row in found.findings} == {("base", 5), ("mine", 3)}
+    assert marks(history(tmp_path, "suite"), "score") == [None, None]
+    assert check(sequential(run, 3, scores=SCORES - 0.05), late).exit_code == 1
+
+
+def test_a_divergence_after_the_reference_stopped_rules_out_a_pass(run):
+    new = run()
+    new.trial("mine", 4, 0.1, status="diverged")
+    assert check(new.open(), sequential(run, 3)).obstacles == (
+        "1 trial newly diverged: mine on task (1).",
+    )
+
+
+def test_a_task_counted_in_steps_is_checked_in_steps(run):
+    task = {"steps": 1950, "eval_every": 100}
+    found = check(run(hits=[99] * 5, task=task).open(), run(task=task).open())
+    arrival, seconds = found.findings[4:]
+    assert (arrival.metric, arrival.reference, arrival.new) == ("steps to 0.5", 500, 1950)
+    assert (seconds.metric, seconds.new) == ("seconds per step", pytest.approx(20 / 1950))
+
+
+def test_unpaired_imported_runs_are_checked_by_welchs_test(draft):
+    def imported(scores):
+        made = draft(["mine"], len(scores), paired=False, imported_from="runs.csv")
+        unknown = dict.fromkeys(["train_seconds", "calibration_seconds", "settings", "versions"])
+        return made.mode("mine", scores, **unknown).open()
+
+    old, new = 0.8 + NOISE, 0.75 + 3 * NOISE[:4]
+    found = check(imported(new), imported(old))
+    assert outcomes(found) == {"score": "regression", "epochs": "skipped", "seconds": "skipped"}
+    welch = stats.ttest_ind(old, new, equal_var=False, alternative="less")
+    assert found.findings[0].bound == pytest.approx(welch.confidence_interval().high)
+    assert "Welch" in found.to_markdown()
+    assert check(imported(old[1:]), imported(old)).exit_code == 0
+
+
+def test_one_failed_trial_hides_no_other_modes_seconds(run):
+    new = run(pace=2)
+    new.trial("base", 0, None, status="failed", threads=None, device=None)
+    found = check(new.open(), run().open())
+    assert (found.exit_code, outcomes(found)["seconds"]) == (1, "regression")
+
+
+def test_waiting_for_a_core_is_not_a_slow_mode(run):
+    released = run().open()
+    assert check(run(pace=5, uncontended_seconds=20).open(), released).exit_code == 0
+    assert check(run(pace=5, uncontended_seconds=40).open(), released).exit_code == 1
+
+
+@pytest.mark.parametrize(("seconds", "code"), [(20, 0), (40, 1)])
+def test_a_gpus_loop_is_never_set_against_the_cpus_loop_of_an_old_reference(run, seconds, code):
+    new = run(gpu_share=1, uncontended_seconds=seconds, calibration_seconds=1)
+    assert check(new.open(), run(gpu_share=1).open()).exit_code == code
 
 
 def test_a_slow_machine_is_not_a_slow_mode(run):
@@ -176,7 +287,7 @@ def test_a_study_never_passes_against_itself_or_its_own_results(run, tmp_path):
     shutil.copytree(tmp_path / "study-0/trials", tmp_path / "study-1/trials", dirs_exist_ok=True)
     found = check(second.open(), load_study("study-0", tmp_path))
     assert found.outcome == "cannot decide"
-    assert "reuses the results of 10 trials" in found.obstacles[0]
+    assert "share the results of 10 trials" in found.obstacles[0]
 
 
 def test_code_may_change_and_the_check_says_what_did(run):
@@ -217,6 +328,26 @@ def test_history_marks_a_change_once_where_it_happened(run, tmp_path, printed):
     assert "worse 0.7600" in printed(found)
     assert json.loads(found.to_json())["points"][0]["mean"] == pytest.approx(0.81)
     assert "task: accuracy" in ElementTree.fromstring(found.to_svg()).itertext()
+
+
+def test_history_shows_every_kind_of_bad_night(run, draft, tmp_path, printed):
+    run()
+    run([None] * 5, status="failed", error="RuntimeError: planted\n\nTraceback")
+    draft(["base", "mine"], tasks=[TASK], name="killed")
+    run(SCORES - 0.05)
+    with pytest.raises(StudyError), noted_in_history(Store(tmp_path), "suite", "refused"):
+        raise StudyError("no worker came")
+    with noted_in_history(Store(tmp_path), "suite", "study-0"):
+        pass
+    found = history(tmp_path, "suite")
+    assert marks(found, "score") == [None, "crashed", "unfinished", "worse"]
+    assert {entry.study: entry.error for entry in found.studies if entry.error} == {
+        "study-1": "5 trials failed. RuntimeError: planted",
+        "killed": "10 trials did not end.",
+        "refused": "no worker came",
+    }
+    assert "RuntimeError: planted" in printed(found)
+    assert "crashed" in ElementTree.fromstring(found.to_svg()).itertext()
 
 
 def test_history_catches_drift_too_slow_for_one_step(run, tmp_path):

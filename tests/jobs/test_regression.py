@@ -9,6 +9,7 @@ pytestmark = pytest.mark.usefixtures("no_report")
 SUITE = """
     name: night
     seeds: 4
+    tuning: false
     # Timing is no matter for a test.
     gate: {seconds_margin: 1000}
     tasks: [{use: digits, epochs: 6, gate_target: 0.9}]
@@ -72,6 +73,7 @@ def test_nothing_passes_without_a_new_measurement(run, roulette):
 def test_a_pin_does_not_follow_its_study_into_new_results(run, write, roulette):
     roulette("pin", "first")
     write(OPTIMIZER.format(0.001), "mine.py")
-    run("--study", "first", "--replace")
+    shutil.rmtree("results/first")
+    run("--study", "first")
     result = run("--fresh", "--against", "pinned")
     assert (result.code, "changed since it was pinned" in result.err) == (2, True)
