@@ -1,17 +1,15 @@
 """A running average of a model's weights, to score and save in place of the latest ones."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
 from typing import Any
 
 import torch
 from torch import nn
 
+from roulette_core.batch_statistics import MEASURED_BATCHES as MEASURED_BATCHES
+from roulette_core.batch_statistics import measure_batch_statistics, tracking_norms
 from roulette_core.settings import checked_window
-
-MEASURED_BATCHES = 16
-"""Batch normalisation's usual momentum of 0.1 averages over about as many."""
 
 
 class WeightAverage(nn.Module):
@@ -40,11 +38,7 @@ class WeightAverage(nn.Module):
         self.window = checked_window(window)
         vars(self)["_model"] = model
         self._weights: list[torch.Tensor] = list(model.parameters())
-        self._norms = [
-            module
-            for module in model.modules()
-            if isinstance(module, nn.modules.batchnorm._NormBase) and module.track_running_stats
-        ]
+        self._norms = tracking_norms(model)
         self._moving = self._norms  # The others were frozen at the last step.
         for index, tensor in enumerate(self._live()):
             # In 16 bits, a small share of a small step rounds to nothing.
@@ -86,20 +80,8 @@ class WeightAverage(nn.Module):
         """
         if self._norms:
             count, own = len(self._weights), list(self._model.buffers())
-            with (
-                _holding(self._weights, self._held()[:count]),
-                _holding(own, own),
-                self._measuring(),
-            ):
-                taken = 0
-                for batch in islice(batches, MEASURED_BATCHES):
-                    (forward or self._forward)(batch)
-                    taken += 1
-                if not taken:
-                    raise ValueError(
-                        "the averaged weights need batch statistics of their own. "
-                        "Pass training batches: average.applied(loader)."
-                    )
+            with _holding(self._weights, self._held()[:count]), _holding(own, own):
+                measure_batch_statistics(self._model, batches, forward, norms=self._moving)
                 torch._foreach_copy_(self._held()[count:], self._live()[count:])
         self.measured_at.copy_(self.steps)
 
@@ -112,29 +94,6 @@ class WeightAverage(nn.Module):
     def _held(self) -> list[Any]:
         """The average's counterpart of each live tensor."""
         return list(self._buffers.values())[:-2]
-
-    def _forward(self, batch: Any) -> None:
-        inputs = batch[0] if isinstance(batch, Sequence) else batch
-        self._model(inputs.to(self._weights[0].device))
-
-    @contextmanager
-    def _measuring(self) -> Iterator[None]:
-        """Norms take a plain mean over the batches. Dropout is off, as it is when scoring."""
-        modes = {module: module.training for module in self._model.modules()}
-        momenta = {norm: norm.momentum for norm in self._moving}
-        self._model.eval()
-        for norm in momenta:
-            norm.training = True
-            if isinstance(norm, nn.modules.batchnorm._BatchNorm):  # instance norms need a momentum
-                norm.reset_running_stats()
-                norm.momentum = None
-        try:
-            yield
-        finally:
-            for norm, momentum in momenta.items():
-                norm.momentum = momentum
-            for module, training in modes.items():
-                module.training = training
 
 
 @contextmanager

@@ -57,7 +57,7 @@ class RouletteSettings(BaseModel):
     plateau_slope: float = Field(default=0.001, gt=0)
     plateau_score: float | None = None  # 0.5 where higher is better, else no condition
 
-    switch_every_steps: int | None = Field(default=None, ge=1)  # None: each epoch
+    switch_every_steps: int | None = Field(default=None, ge=1)  # None: as the Timetable says
     switch_probability: float = Field(default=1.0, ge=0, le=1)
     avoid_repeat: bool = True
 
@@ -78,8 +78,12 @@ class RouletteSettings(BaseModel):
     lion_max_lr: float = Field(default=3e-4, gt=0)
     adahessian_lr: float = Field(default=0.15, gt=0)
 
+    def warmup_is_stated(self) -> bool:
+        """Whether a fixed warm-up was given in epochs, outright or by the fast preset."""
+        return self.warmup == "fixed" and "warmup_epochs" in self.model_fields_set
+
     def earliest_warmup_end(self) -> int:
-        """The fewest epochs that warm-up can take. A run must be longer for any draw to happen."""
+        """The fewest epochs that warm-up takes in a long run. `Timetable` fits it to any run."""
         if self.warmup == "plateau":
             return max(self.plateau_min_epochs, self.plateau_window)
         return self.warmup_epochs
@@ -148,7 +152,7 @@ class ResamplingSettings(BaseModel):
     round_epochs: int = Field(default=3, ge=1)  # the paper's b
     keep_state: bool = True  # state-preserving; False is cold-start
     min_delta: float = Field(default=0.0, ge=0)
-    max_epochs: int | None = Field(default=None, ge=1)  # on the kept path
+    max_epochs: int | None = Field(default=None, ge=1)  # in the final run
     direction: Direction = "max"
 
     @model_validator(mode="after")

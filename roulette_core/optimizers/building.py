@@ -21,7 +21,7 @@ _LIBRARIES = ("torch", "torch_optimizer", "pytorch_ranger", "lion_pytorch", "ada
 def build_optimizer(
     member: Member | str, params: ParamsT, model: nn.Module | None = None
 ) -> Optimizer:
-    """Build `member` over tensors or parameter groups, mended and ready to step.
+    """Build `member` over tensors or parameter groups, patched and ready to step.
 
     A factory is called as `f(params, **args)`, or with the model if its first parameter is named
     `model`. The caller's groups are left as they were. Bad arguments raise a ValueError or

@@ -1,4 +1,4 @@
-"""What an optimizer needs from the loop around it."""
+"""What an optimizer can do, and what it asks of the loop around it."""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 import torch
 from torch.optim import Optimizer
+
+from roulette_core.optimizers.patches.torch_optim import SGD
 
 
 def needs_graph(optimizer: Optimizer) -> bool:
@@ -24,6 +26,35 @@ def needs_closure(optimizer: Optimizer) -> bool:
     return _requires_closure(type(_inner(optimizer, "upcoming_optimizer")).step)
 
 
+def takes_sparse_gradients(optimizer: Optimizer) -> bool:
+    """Whether the next step can use sparse gradients, as `nn.Embedding(sparse=True)` gives.
+
+    True for SparseAdam, for SGD and Adagrad in their plainest form, and for any optimizer with a
+    true `takes_sparse_gradients` attribute.
+    """
+    stepper = _inner(optimizer, "upcoming_optimizer")
+    if type(stepper) in (SGD, torch.optim.SGD, torch.optim.Adagrad):
+        # Sparse momentum works, but gains entries at every step.
+        dense_only = ("weight_decay", "momentum", "fused")
+        return not any(group.get(key) for group in stepper.param_groups for key in dense_only)
+    stated = getattr(stepper, "takes_sparse_gradients", False)
+    return stated or isinstance(stepper, torch.optim.SparseAdam)
+
+
+def densify_gradients(optimizer: Optimizer) -> None:
+    """Make its parameters' sparse gradients dense, unless the next step can use them."""
+    sparse = [p for p in parameters_of(optimizer) if p.grad is not None and p.grad.is_sparse]
+    if sparse and not takes_sparse_gradients(optimizer):
+        for param in sparse:
+            assert param.grad is not None
+            param.grad = param.grad.to_dense()
+
+
+def has_evaluation_weights(optimizer: Optimizer) -> bool:
+    """Whether the weights to score differ from those that train, as under Schedule-Free."""
+    return hasattr(_inner(optimizer, "current_optimizer"), "eval")
+
+
 @contextmanager
 def evaluation_weights(optimizer: Optimizer) -> Iterator[None]:
     """Inside the block, the model holds the weights that should be scored or saved.
@@ -31,10 +62,10 @@ def evaluation_weights(optimizer: Optimizer) -> Iterator[None]:
     They differ from the training weights only under an optimizer with `train()` and `eval()`
     modes, such as Schedule-Free. The training weights come back bit for bit.
     """
-    stepper = _inner(optimizer, "current_optimizer")
-    if not hasattr(stepper, "eval"):
+    if not has_evaluation_weights(optimizer):
         yield
         return
+    stepper = _inner(optimizer, "current_optimizer")
     with_copies = [(param, param.detach().clone()) for param in parameters_of(stepper)]
     was_training = stepper.param_groups[0].get("train_mode", True)
     set_mode(stepper, "eval")

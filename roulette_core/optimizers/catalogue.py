@@ -32,5 +32,5 @@ def optimizer_names() -> Collection[str]:
 
 
 def optimizer_class(name: str) -> Callable[..., Any]:
-    """The class of that name, mended where its library needs it."""
+    """The class of that name, patched where its library needs it."""
     return resolve_name(_PATHS[name])

@@ -29,7 +29,7 @@ class Member(BaseModel):
 
     @property
     def kind(self) -> str:
-        """The lower-case name of its optimizer, by which the rate and transfer rules know it."""
+        """The lower-case name of its optimizer, by which scaling and state transfer know it."""
         return self.optimizer if isinstance(self.optimizer, str) else _name_of(self.optimizer)
 
     @model_validator(mode="before")

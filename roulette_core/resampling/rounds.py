@@ -2,16 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Epoch[T]:
+class RoundEpoch[T]:
     """One epoch of a round's winner."""
 
-    epoch: int  # its place on the kept path, from 1
+    epoch: int  # its place in the final run, from 1
     result: T  # what train_epoch returned
     score: float | None  # None if it diverged
 
@@ -27,4 +24,4 @@ class Round[T]:
     kept: bool
     epochs_trained: int  # in this round, by all scouts and the winner
     epoch_equivalents: int  # the same, summed over all rounds so far
-    epochs: tuple[Epoch[T], ...]  # the winner's
+    epochs: tuple[RoundEpoch[T], ...]  # the winner's

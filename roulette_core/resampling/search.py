@@ -1,24 +1,28 @@
 """Repeated Optimizer Resampling (Richman and Wüthrich, 2026) for any training loop."""
 
 import math
+import operator
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, SupportsFloat, TypeVar
+from typing import Any, SupportsFloat
 
 from torch import nn
 from torch.optim import Optimizer
 
+from roulette_core.batch_statistics import measure_batch_statistics, recording_calls, tracking_norms
 from roulette_core.finite import all_finite
 from roulette_core.optimizers.building import build_optimizer, check_arguments
-from roulette_core.optimizers.capabilities import evaluation_weights, set_mode
+from roulette_core.optimizers.capabilities import (
+    evaluation_weights,
+    has_evaluation_weights,
+    set_mode,
+)
 from roulette_core.optimizers.members import Member
-from roulette_core.resampling.rounds import Epoch, Round
+from roulette_core.resampling.rounds import Round, RoundEpoch
 from roulette_core.resampling.snapshot import Snapshot, restore, take_snapshot
 from roulette_core.scores import improves
 from roulette_core.settings import ResamplingSettings
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class _Point:
 class Resampling[T]:
     """Runs one round per call of `run_round`, until `done`.
 
-    `train_epoch(optimizer, epoch)` trains one epoch; `epoch` is the place on the kept path, from
+    `train_epoch(optimizer, epoch)` trains one epoch; `epoch` is the place in the final run, from
     1, and must alone decide the batches. `score()` validates the model; a result that is not
     finite means that it diverged. `build(member)` makes a candidate's optimizer. Between rounds
     the model holds the incumbent's weights as they were scored.
@@ -127,11 +131,11 @@ class Resampling[T]:
 
     def _scout(
         self, start: _Point, places: range
-    ) -> tuple[dict[str, float | None], _Point | None, list[Epoch[T]]]:
+    ) -> tuple[dict[str, float | None], _Point | None, list[RoundEpoch[T]]]:
         """Each candidate's score, and the leader with its epochs. The first listed wins a tie."""
         scores: dict[str, float | None] = {}
         leader: _Point | None = None
-        leading: list[Epoch[T]] = []
+        leading: list[RoundEpoch[T]] = []
         for name in self._candidates:
             scout, epochs = self._train(name, start, places)
             scores[name] = scout.score
@@ -140,7 +144,7 @@ class Resampling[T]:
             del scout  # a loser's state is freed before the next scout builds its own
         return scores, leader, leading
 
-    def _train(self, name: str, start: _Point, places: range) -> tuple[_Point, list[Epoch[T]]]:
+    def _train(self, name: str, start: _Point, places: range) -> tuple[_Point, list[RoundEpoch[T]]]:
         restore(self.model, start.snapshot)
         optimizer = self._build(self._candidates[name])
         if name == start.member and start.optimizer_state is not None:
@@ -148,15 +152,27 @@ class Resampling[T]:
         set_mode(optimizer, "train")
         epochs = []
         for place in places:
-            result = self._train_epoch(optimizer, place)
+            result = self._train_and_measure(optimizer, place)
             self.epoch_equivalents += 1
             with evaluation_weights(optimizer):
                 score = self._checked_score()
-            epochs.append(Epoch(place, result, score))
+            epochs.append(RoundEpoch(place, result, score))
             if score is None:
                 break
         set_mode(optimizer, "eval")
         return _Point(name, score, take_snapshot(self.model), optimizer.state_dict()), epochs
+
+    def _train_and_measure(self, optimizer: Optimizer, place: int) -> T:
+        """One epoch, after which the model's batch statistics fit the weights to be scored."""
+        if not (has_evaluation_weights(optimizer) and tracking_norms(self.model)):
+            return self._train_epoch(optimizer, place)
+        with recording_calls(self.model) as calls:
+            result = self._train_epoch(optimizer, place)
+        if calls and self.model.training:
+            # The last batch may be tiny, and would count like a full one.
+            with evaluation_weights(optimizer):
+                measure_batch_statistics(self.model, list(calls)[:-1] or calls, operator.call)
+        return result
 
     def _checked_score(self) -> float | None:
         score = float(self._score())

@@ -1,4 +1,4 @@
-"""The families of optimizers, and what a change between them does to the rate."""
+"""The families of optimizers, and what a change between them does to the learning rate."""
 
 from roulette_core.optimizers.members import Member
 from roulette_core.settings import RouletteSettings
@@ -9,7 +9,7 @@ ADAM_KINDS = frozenset(
 )
 
 
-def scaled_rate(settings: RouletteSettings, previous: Member, member: Member, own: float) -> float:
+def scaled_lr(settings: RouletteSettings, previous: Member, member: Member, own: float) -> float:
     """The rate of `member`, normally `own`, for a turn in which it takes over from `previous`."""
     if member.kind == "adahessian":
         return settings.adahessian_lr

@@ -4,7 +4,9 @@ import math
 import operator
 import warnings
 from collections.abc import Callable
-from typing import Any, SupportsFloat, TypeVar
+from dataclasses import replace
+from types import EllipsisType
+from typing import Any, SupportsFloat
 
 import torch
 import torch.distributed as dist
@@ -14,27 +16,36 @@ from torch.optim.optimizer import ParamsT
 
 from roulette_core.finite import all_finite
 from roulette_core.optimizers.building import check_arguments
-from roulette_core.optimizers.capabilities import needs_closure, parameters_of, set_mode
-from roulette_core.optimizers.patches.mended import Copyable, Group, evaluate
+from roulette_core.optimizers.capabilities import (
+    densify_gradients,
+    needs_closure,
+    parameters_of,
+    set_mode,
+)
+from roulette_core.optimizers.patches.base import Copyable, Group, evaluate
 from roulette_core.roulette.policy import REPLACEMENT, Event, Policy
 from roulette_core.roulette.pool import NEUTRAL, Pool
+from roulette_core.roulette.timetable import Timetable
 from roulette_core.settings import RouletteSettings
 
-T = TypeVar("T")
 Closure = Callable[[], Any]
 _BETAS = (0.9, 0.999)
 
 
 class Roulette(Copyable):
-    """OptiRoulette: a warm-up under one optimizer, then a member drawn at random for each epoch.
+    """OptiRoulette: a warm-up under one optimizer, then a member drawn at random for each turn.
 
-    `steps_per_epoch` counts calls of `step()`; with None, only `end_epoch` marks epochs. Given
-    `total_steps`, a warm-up that would fill the run is refused. `lr` and `weight_decay`, here or
-    on a group, mean what they mean for AdamW, and each member's own value follows in proportion.
-    `model` is for members that need it. Other keywords are the fields of `RouletteSettings`.
+    `total_steps` and `steps_per_epoch` count calls of `step()`. A run of more than 17 epochs has
+    the paper's turns of one epoch. Any other is cut into 100 turns, of which 17 are warm-up. With
+    `warmup_epochs` or the fast preset, a turn is an epoch and `total_steps` is optional;
+    `steps_per_epoch=None` then leaves it to `end_epoch` to mark the epochs.
+
+    `lr` and `weight_decay`, here or on a group, mean what they mean for AdamW, and each member's
+    own value follows in proportion. `model` is for members that need it. Other keywords are the
+    fields of `RouletteSettings`.
 
     >>> model = nn.Linear(4, 2)
-    >>> optimizer = Roulette(model.parameters(), steps_per_epoch=100)
+    >>> optimizer = Roulette(model.parameters(), total_steps=1000)
     >>> optimizer.current, optimizer.current_lr
     ('sgd', 0.1)
     """
@@ -43,8 +54,8 @@ class Roulette(Copyable):
         self,
         params: ParamsT,
         *,
-        steps_per_epoch: int | None,
         total_steps: int | None = None,
+        steps_per_epoch: int | EllipsisType | None = ...,
         seed: int = 0,
         lr: float = NEUTRAL["lr"],
         weight_decay: float = NEUTRAL["weight_decay"],
@@ -53,13 +64,13 @@ class Roulette(Copyable):
         **settings: Any,
     ) -> None:
         self.settings = RouletteSettings(**settings)
-        _check_length(self.settings, steps_per_epoch, total_steps)
+        timetable = _timetable(self.settings, total_steps, steps_per_epoch)
         for member in self.settings.members().values():
             check_arguments(member, model)
         self.skip_nonfinite = skip_nonfinite
         # Whatever changes lives inside these three, because Lightning calls our methods on a
         # proxy, which would keep any attribute that they set.
-        self._policy = Policy(self.settings, steps_per_epoch, _of_rank_zero(operator.index(seed)))
+        self._policy = Policy(self.settings, timetable, _of_rank_zero(operator.index(seed)))
         self._pool = Pool(self.settings, model)
         self._notes: dict[str, Any] = {"skipped_steps": 0, "warned": []}
         super().__init__(params, {"lr": lr, "weight_decay": weight_decay, "betas": _BETAS})
@@ -71,7 +82,7 @@ class Roulette(Copyable):
 
     @property
     def current_lr(self) -> float:
-        """That member's effective rate for its first group; NaN if it has no rate."""
+        """That member's effective learning rate for its first group; NaN if it has none."""
         values = self._pool.effective(self.current, self.param_groups, self._policy.at.scaled_after)
         return float(values[0].get("lr", math.nan))
 
@@ -79,6 +90,12 @@ class Roulette(Copyable):
     def skipped_steps(self) -> int:
         """How many steps were skipped for a non-finite gradient."""
         return self._notes["skipped_steps"]
+
+    @property
+    def warmup_steps(self) -> int | None:
+        """How many steps warm-up took; None until it has ended."""
+        at, timetable = self._policy.at, self._policy.timetable
+        return None if at.warming_up else at.warmup_steps or timetable.earliest_warmup_end
 
     def current_optimizer(self) -> Optimizer:
         return self._pool.get(self.current, self.param_groups)
@@ -98,6 +115,7 @@ class Roulette(Copyable):
             loss = self._step_by_closure(closure)
         else:
             loss = evaluate(closure)
+            densify_gradients(self.current_optimizer())
             if self.skip_nonfinite and not all_finite(p.grad for p in parameters_of(self)):
                 self._note_skip()
             else:
@@ -107,6 +125,9 @@ class Roulette(Copyable):
 
     def end_epoch(self, score: SupportsFloat | None = None) -> None:
         """Close the open epoch, unless the step count has, and judge the member by `score`.
+
+        Call it after each validation. Where turns are counted in steps it ends no turn, and the
+        score goes to the member that took the last step.
 
         In a distributed run every rank must call this, and all use rank 0's score.
         """
@@ -160,8 +181,10 @@ class Roulette(Copyable):
         if any(tuple(group["betas"]) != _BETAS for group in self.param_groups):
             self._warn_once("betas", "Roulette ignores a group's betas: members keep their own.")
         unscored = not at.scored_epoch and at.epoch >= self.settings.plateau_min_epochs
-        if unscored and self.settings.warmup == "plateau":
-            self._warn_once("scores", "A plateau warm-up never ends without end_epoch(score).")
+        if unscored and at.warming_up and self.settings.warmup == "plateau":
+            self._warn_once("scores", "Without end_epoch(score), warm-up takes half the run.")
+        if at.warming_up and at.step + 1 == self._policy.timetable.total_steps:
+            self._warn_once("epochs", "The run ends in warm-up: call end_epoch() after each epoch.")
 
     def _step_member(self, *closure: Closure) -> Any:
         at = self._policy.at
@@ -172,12 +195,19 @@ class Roulette(Copyable):
     def _step_by_closure(self, closure: Closure | None) -> Any:
         if closure is None:
             raise TypeError(f"member {self.current!r} needs a closure: call step(closure).")
+
+        def dense_closure() -> Any:
+            loss = closure()
+            densify_gradients(self.current_optimizer())
+            return loss
+
+        densify_gradients(self.current_optimizer())
         if not self.skip_nonfinite:
-            return self._step_member(closure)
+            return self._step_member(dense_closure)
         # Such a member takes gradients as it goes, so only the outcome can be checked.
         params = parameters_of(self)
         before = [param.detach().clone() for param in params]
-        loss = self._step_member(closure)
+        loss = self._step_member(dense_closure)
         if not all_finite([*params, *(param.grad for param in params)]):
             with torch.no_grad():
                 torch._foreach_copy_(params, before)
@@ -202,21 +232,21 @@ class Roulette(Copyable):
             warnings.warn(message, stacklevel=5)
 
 
-def _check_length(settings: RouletteSettings, per_epoch: int | None, total: int | None) -> None:
-    if per_epoch is None:
-        return
-    if not (per_epoch >= 1 and per_epoch % 1 == 0):
+def _timetable(
+    settings: RouletteSettings, total: int | None, per_epoch: int | EllipsisType | None
+) -> Timetable:
+    if per_epoch is not ...:
+        return Timetable.of(settings, total_steps=total, steps_per_epoch=per_epoch)
+    # Only a caller who wrote None has promised to call end_epoch().
+    timetable = Timetable.of(settings, total_steps=total, steps_per_epoch=None)
+    if not settings.warmup_is_stated():
+        return timetable
+    if settings.warmup_epochs or not (total or settings.switch_every_steps):
         raise ValueError(
-            f"steps_per_epoch must be a whole number of at least 1, not {per_epoch}. "
-            "With None, end_epoch() marks the epochs."
+            "with warmup_epochs or the fast preset, Roulette counts epochs. Add "
+            "steps_per_epoch=len(loader), or steps_per_epoch=None and call end_epoch()."
         )
-    epochs = settings.earliest_warmup_end()
-    if total is not None and epochs and epochs * per_epoch >= total:
-        raise ValueError(
-            f"warm-up takes at least {epochs} epochs of {per_epoch} steps and the run has "
-            f"{total} steps, so no member would be drawn. Shorten the warm-up "
-            "(warmup_epochs) or train for longer."
-        )
+    return replace(timetable, proportional=True)
 
 
 def _of_rank_zero[T](value: T) -> T:

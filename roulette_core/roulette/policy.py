@@ -7,10 +7,12 @@ from dataclasses import asdict, astuple, dataclass, field
 from typing import Any, Literal
 
 from roulette_core.roulette.standings import Standings
+from roulette_core.roulette.timetable import Timetable
 from roulette_core.settings import RouletteSettings
 
 MAX_EVENTS = 100_000  # bounds memory and checkpoints in a loop that never collects them
 REPLACEMENT = "replacement"
+END_OF_WARMUP = "end of warm-up"
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,11 @@ class Position:
     epoch: int = 0  # closed so far
     scored_epoch: int = 0
     epoch_steps: int = 0
+    warmup_steps: int = 0  # once it has ended
     turn_steps: int = 0
     due: str | None = None  # why the next step opens a new turn
     newcomer: str | None = None  # brought in, and owed the next turn
-    scaled_after: str | None = None  # the member whose family scales this turn's rate
+    scaled_after: str | None = None  # the member whose family scales this turn's learning rate
     joined: dict[str, int] = field(default_factory=dict)
     evictions: dict[str, int] = field(default_factory=dict)
 
@@ -50,14 +53,14 @@ class Position:
 class Policy:
     """Call `begin_step` and `end_step` around each step, and `end_epoch` with each score."""
 
-    def __init__(self, settings: RouletteSettings, steps_per_epoch: int | None, seed: int) -> None:
+    def __init__(self, settings: RouletteSettings, timetable: Timetable, seed: int) -> None:
         self.settings = settings
-        self.steps_per_epoch = steps_per_epoch
+        self.timetable = timetable
         self.standings = Standings()
         self.events: deque[Event] = deque(maxlen=MAX_EVENTS)
         active = settings.active()
         waiting = [member.name for member in settings.backups if member.name not in active]
-        self.at = Position(seed, active, waiting, warming_up=settings.earliest_warmup_end() > 0)
+        self.at = Position(seed, active, waiting, warming_up=timetable.earliest_warmup_end > 0)
         if self.at.warming_up:
             self._switch(settings.warmup_optimizer.name, "warm-up")
         else:
@@ -92,11 +95,14 @@ class Policy:
         at.step += 1
         at.epoch_steps += 1
         at.turn_steps += 1
-        turn = self.settings.switch_every_steps
-        if turn and at.turn_steps >= turn and not at.warming_up:
+        timetable, turn = self.timetable, self.settings.switch_every_steps
+        turn_is_over = at.turn_steps >= turn if turn else timetable.ends_a_share(at.step)
+        if turn_is_over and not at.warming_up:
             at.due = "step"
-        if self.steps_per_epoch and at.epoch_steps >= self.steps_per_epoch:
+        if timetable.steps_per_epoch and at.epoch_steps >= timetable.steps_per_epoch:
             self._close_epoch()
+        if at.warming_up and timetable.warmup_deadline and at.step >= timetable.warmup_deadline:
+            self._end_warmup(END_OF_WARMUP)
 
     def end_epoch(self, score: float | None) -> None:
         """Close the open epoch, if any. Only the first score after an epoch counts."""
@@ -112,7 +118,7 @@ class Policy:
         self.standings.record(settings, at.current, score)
         may_end = settings.warmup == "plateau" and at.epoch >= settings.plateau_min_epochs
         if at.warming_up and may_end and self.standings.on_plateau(settings):
-            at.warming_up, at.due = False, "plateau"
+            self._end_warmup("plateau")
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -149,15 +155,21 @@ class Policy:
         at, settings = self.at, self.settings
         at.epoch += 1
         at.epoch_steps = 0
+        if self.timetable.proportional:
+            return
         if not at.warming_up:
-            at.due = at.due if settings.switch_every_steps else "epoch"
+            at.due = at.due or (None if settings.switch_every_steps else "epoch")
         elif settings.warmup == "fixed" and at.epoch >= settings.warmup_epochs:
-            at.warming_up, at.due = False, "end of warm-up"
+            self._end_warmup(END_OF_WARMUP)
+
+    def _end_warmup(self, reason: str) -> None:
+        at = self.at
+        at.warming_up, at.warmup_steps, at.due = False, at.step, reason
 
     def _judge(self, score: float, reward: float) -> None:
         at, settings, member = self.at, self.settings, self.at.current
         self.events.append(Event(at.epoch, at.step, "reward", member, None, reward, "score"))
-        if at.warming_up or at.due == "end of warm-up" or not settings.replace_failing:
+        if at.warming_up or at.due == END_OF_WARMUP or not settings.replace_failing:
             return
         grace = member in at.joined and at.epoch - at.joined[member] <= settings.grace_epochs
         reason = self.standings.failure(settings, member, score, reward, grace=grace)

@@ -10,9 +10,9 @@ from torch.optim import Optimizer
 
 from roulette_core.optimizers.building import build_optimizer
 from roulette_core.optimizers.capabilities import set_mode
-from roulette_core.optimizers.patches.mended import Group
+from roulette_core.optimizers.patches.base import Group
 from roulette_core.roulette import state_transfer
-from roulette_core.roulette.families import ADAM_KINDS, scaled_rate
+from roulette_core.roulette.families import ADAM_KINDS, scaled_lr
 from roulette_core.settings import RouletteSettings
 
 # A group of the roulette with these values leaves every member at its own.
@@ -76,13 +76,13 @@ class Pool:
             table.pop(name, None)
 
     def effective(self, name: str, groups: list[Group], after: str | None) -> list[Group]:
-        """For each of the member's groups, the rate and decay that a step would use now."""
+        """For each of the member's groups, the `lr` and decay that a step would use now."""
         values = []
         for own, i in zip(self.get(name, groups).param_groups, self._leaders[name], strict=True):
             found = {key: own[key] for key in NEUTRAL if own.get(key) is not None}
             if after and "lr" in found:
                 pair = self.members[after], self.members[name]
-                found["lr"] = scaled_rate(self.settings, *pair, found["lr"])
+                found["lr"] = scaled_lr(self.settings, *pair, found["lr"])
             values.append({k: v * (float(groups[i][k]) / NEUTRAL[k]) for k, v in found.items()})
         return values
 
@@ -98,7 +98,7 @@ class Pool:
             yield optimizer
         finally:
             for group, key, own, value in changes:
-                # SWATS and its like set a rate for themselves in the course of a step.
+                # SWATS and its like set a learning rate for themselves in the course of a step.
                 changed = group[key] != value and value
                 group[key] = group[key] * (own / value) if changed else own
 

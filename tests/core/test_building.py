@@ -17,6 +17,7 @@ from roulette_core import (
     needs_closure,
     needs_graph,
     optimizer_names,
+    optimizer_state_bytes,
 )
 
 DENSE = sorted({*MEMBERS, *optimizer_names()} - {"sparseadam"})
@@ -119,7 +120,7 @@ def test_a_factory_gets_the_model_if_it_asks_for_it(problem):
     (group,) = build_optimizer(head_only, problem.params, problem.model).param_groups
     assert (group["lr"], len(group["params"])) == (0.5, 2)
     with pytest.raises(TypeError, match="Pass model="):
-        Roulette(problem.params, steps_per_epoch=1, pool=[head_only])
+        Roulette(problem.params, total_steps=1, pool=[head_only])
 
 
 @pytest.mark.parametrize(
@@ -136,7 +137,7 @@ def test_bad_arguments_name_the_member_at_once(bad, error, problem):
     with pytest.raises(error, match="'mine'"):
         build_optimizer(bad, problem.params)
     with pytest.raises(error, match="'mine'"):
-        Roulette(problem.params, steps_per_epoch=1, backups=[bad])
+        Roulette(problem.params, total_steps=1, backups=[bad])
 
 
 def test_a_step_that_demands_a_closure_gets_the_real_one(problem):
@@ -157,7 +158,7 @@ def test_a_factory_must_give_an_optimizer(problem):
         build_optimizer(member(lambda params: params), problem.params)
 
 
-def test_a_librarys_class_is_mended_like_its_name(problem):
+def test_a_librarys_class_is_patched_like_its_name(problem):
     optimizer = build_optimizer(member(torch_optimizer.Ranger), problem.params)
     assert pickle.loads(pickle.dumps(optimizer)).alpha == 0.5
 
@@ -201,3 +202,40 @@ def test_evaluation_weights_are_schedule_frees_average_and_leave_no_trace(pooled
         torch.testing.assert_close(problem.weights(), torch.stack(iterates).mean(0))
     assert torch.equal(problem.weights(), training)
     assert not torch.equal(problem.train(optimizer), training)
+
+
+@pytest.mark.parametrize("name", ["sgd", "adamw", "adan", "muon", "lbfgs"])
+def test_sparse_gradients_train_a_member_as_their_dense_form_does(name):
+    def trained(sparse):
+        table = nn.Embedding.from_pretrained(torch.ones(3, 2), freeze=False, sparse=sparse)
+        optimizer = Roulette(table.parameters(), total_steps=9, pool=[name], warmup_epochs=0)
+
+        def closure():
+            optimizer.zero_grad()
+            loss = table(torch.tensor([1, 1, 2])).square().sum()
+            loss.backward()
+            return loss
+
+        for _ in range(3):
+            optimizer.step(closure)
+        return table.weight
+
+    assert torch.equal(trained(sparse=True), trained(sparse=False))
+
+
+@pytest.mark.parametrize(
+    ("name", "copies"), [("lion", 1), ("adamw", 2), ("adan", 4), ("lookahead", 3)]
+)
+def test_state_bytes_are_so_many_copies_of_the_weights(name, copies, problem):
+    optimizer = build_optimizer(name, problem.params, problem.model)
+    size = problem.train(optimizer, 7).nbytes
+    assert 0 <= optimizer_state_bytes(optimizer) - copies * size <= 6 * 4  # six step counts
+
+
+def test_state_bytes_cover_a_roulettes_members_and_state_kept_anywhere(problem):
+    roulette = Roulette(problem.params, total_steps=60, model=problem.model)
+    size = problem.train(roulette, 60).nbytes
+    assert optimizer_state_bytes(roulette) == 14 * size + 4 * 6 * 4  # and the Adams' scalars
+    careless = torch.optim.SGD(problem.params)
+    careless.model, careless.average = problem.model, copy.deepcopy(problem.model)
+    assert optimizer_state_bytes(careless) == size

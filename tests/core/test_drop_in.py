@@ -35,13 +35,31 @@ def run(problem, optimizer, until):
 
 
 def test_a_loop_without_hooks_leaves_warmup_and_switches_each_epoch(problem):
-    optimizer, members = Roulette(problem.params, steps_per_epoch=2), []
+    optimizer, members = Roulette(problem.params, steps_per_epoch=2, total_steps=40), []
     for _ in range(40):
         problem.train(optimizer)
         members.append(optimizer.current)
     assert members[:34] == ["sgd"] * 34
     assert members[::2] == members[1::2]
     assert members[33] != members[34] != members[36] != members[38]
+
+
+@pytest.mark.parametrize(("stated", "warmup"), [({}, 34), ({"warmup_epochs": 0}, 0)])
+def test_the_runs_length_alone_gives_100_turns(stated, warmup, problem, through_file):
+    optimizer = Roulette(problem.params, total_steps=200, **stated)
+    assert optimizer.warmup_steps == (None if warmup else 0)
+    problem.train(optimizer, 41)
+    twin = problem.fork()
+    resumed = Roulette(twin.params, total_steps=200, **stated)
+    resumed.load_state_dict(through_file(optimizer.state_dict()))
+    assert torch.equal(problem.train(optimizer, 159), twin.train(resumed, 159))
+    assert {event.step for event in optimizer.pop_events()} == {0, *range(warmup, 200, 2)}
+    assert optimizer.warmup_steps == warmup
+
+
+def test_a_run_that_promised_to_mark_its_epochs_and_did_not_is_told(problem):
+    with pytest.warns(UserWarning, match="ends in warm-up"):
+        problem.train(quick(problem.params, steps_per_epoch=None, total_steps=5), 5)
 
 
 def test_training_equals_separate_optimizers_that_take_turns_and_keep_their_state(new_problem):
@@ -123,7 +141,7 @@ def test_changing_betas_warns_once(problem):
 
 def test_a_plateau_warmup_without_scores_warns(problem):
     with pytest.warns(UserWarning, match="end_epoch"):
-        problem.train(quick(problem.params, warmup="plateau"), 21)
+        problem.train(quick(problem.params, warmup="plateau", total_steps=100), 21)
 
 
 @pytest.mark.parametrize(
@@ -180,11 +198,18 @@ def test_a_foreign_state_is_refused(problem):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"steps_per_epoch": 10, "total_steps": 170}, "no member would be drawn"),
+        ({"steps_per_epoch": 10, "total_steps": 170, "warmup_epochs": 17}, "no member would be"),
+        ({}, r"Write Roulette.model.parameters.., total_steps=epochs . len.loader."),
+        ({"steps_per_epoch": 10}, "total_steps="),
+        ({"steps_per_epoch": None}, "total_steps="),
+        ({"steps_per_epoch": 10, "warmup": "plateau", "warmup_epochs": 3}, "total_steps="),
+        ({"total_steps": 100, "warmup_epochs": 3}, "Add steps_per_epoch="),
+        ({"preset": "fast"}, "Add steps_per_epoch="),
+        ({"total_steps": float("inf")}, "total_steps must be a whole number"),
         ({"steps_per_epoch": 0}, "at least 1"),
         ({"steps_per_epoch": 2.5}, "whole number"),
-        ({"steps_per_epoch": 1, "lr": -1}, "lr must be"),
-        ({"steps_per_epoch": 1, "weight_decay": float("nan")}, "weight_decay must be"),
+        ({"total_steps": 1, "lr": -1}, "lr must be"),
+        ({"total_steps": 1, "weight_decay": float("nan")}, "weight_decay must be"),
     ],
 )
 def test_bad_arguments_are_refused(arguments, message, problem):

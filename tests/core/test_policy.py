@@ -1,13 +1,13 @@
 import math
 from collections import Counter
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from roulette_core import Event, RouletteSettings
+from roulette_core import Event, RouletteSettings, Timetable
 from roulette_core.roulette.policy import Policy
 
 SIX = {"nadam", "adam", "adamw", "ranger", "adan", "lion"}
@@ -16,8 +16,13 @@ seeds = st.integers(0, 2**32 - 1)
 any_scores = st.lists(st.floats(0, 1) | st.just(math.nan), min_size=5, max_size=60)
 
 
+def fitted(total, per_epoch=None, seed=0, **fields):
+    chosen = RouletteSettings(**fields)
+    return Policy(chosen, Timetable.of(chosen, total_steps=total, steps_per_epoch=per_epoch), seed)
+
+
 def make(seed=0, per_epoch=1, **fields):
-    return Policy(RouletteSettings(**{"warmup_epochs": 0} | fields), per_epoch, seed)
+    return fitted(10**6, per_epoch, seed, **{"warmup_epochs": 0} | fields)
 
 
 def play(policy, scores, steps=1):
@@ -43,7 +48,7 @@ def swaps(policy):
 
 
 def test_the_preset_warms_up_for_17_epochs_and_then_draws_the_other_six():
-    members = play(Policy(RouletteSettings(), 1, 0), [None] * 100)
+    members = play(fitted(100, 1), [None] * 100)
     assert members[:17] == ["sgd"] * 17
     assert set(members[17:]) == SIX
 
@@ -217,3 +222,52 @@ def test_nobody_is_replaced_in_warmup_or_with_replacement_off(fields):
 )
 def test_a_plateau_ends_warmup(direction, scores, warmup):
     assert play(make(warmup="plateau", direction=direction), scores).count("sgd") == warmup
+
+
+@pytest.mark.parametrize(
+    ("total", "per_epoch", "warmup", "turns"),
+    [
+        (3000, None, 510, 83),
+        (3000, 1000, 510, 83),
+        (1700, 100, 289, 83),
+        (1800, 100, 1700, 1),
+        (257, None, 43, 83),
+        (50, 10, 8, 42),
+        (1, 1, 0, 1),
+    ],
+)
+def test_a_run_of_17_epochs_or_fewer_is_the_papers_in_proportion(total, per_epoch, warmup, turns):
+    members = play(fitted(total, per_epoch), [None], steps=total)
+    assert members.count("sgd") == warmup
+    lengths = [len(list(turn)) for _, turn in groupby(members[warmup:])]
+    assert len(lengths) == turns
+    assert max(lengths) - min(lengths) <= 1
+
+
+@seeded
+@given(st.integers(1, 400), st.none() | st.integers(1, 50), st.sampled_from(["fixed", "plateau"]))
+def test_every_run_leaves_its_warmup(total, per_epoch, warmup):
+    policy = fitted(total, per_epoch, warmup=warmup)
+    members = play(policy, [None], steps=total)
+    assert members[-1] != "sgd"
+    assert members.count("sgd") >= policy.timetable.earliest_warmup_end
+
+
+def test_validations_move_no_turn_of_a_proportional_run_and_reward_the_last_member():
+    policy = fitted(700)
+    members = play(policy, [0.5] * 70, steps=10)
+    assert members == play(fitted(700), [None], steps=700)
+    assert [event.member for event in events(policy, "reward")] == members[19::10]
+
+
+def test_a_proportional_run_replaces_at_once():
+    policy = fitted(1000, pool=["adam"], backups=["radam"])
+    members = play(policy, [0.9, 0.9, 0.1, 0.1, 0.9], steps=101)
+    assert members == ["sgd"] * 170 + ["adam"] * 234 + ["radam"] * 101
+
+
+@pytest.mark.parametrize(("epochs", "steps", "warmup"), [(41, 2, 40), (3, 100, 150), (18, 1, 9)])
+def test_a_warmup_that_finds_no_plateau_ends_by_half_the_run(epochs, steps, warmup):
+    policy = fitted(epochs * steps, steps, warmup="plateau")
+    assert play(policy, [0.4] * epochs, steps).count("sgd") == warmup
+    assert policy.at.warmup_steps == warmup

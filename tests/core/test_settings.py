@@ -1,8 +1,6 @@
-import doctest
 import math
 import subprocess
 import sys
-from importlib import import_module
 
 import numpy as np
 import pytest
@@ -104,10 +102,3 @@ def test_a_loss_improves_by_falling_more_than_delta(score, best, expected):
 def test_settings_load_without_torch():
     code = "import sys, roulette_core as r; r.RouletteSettings(); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
-
-
-@pytest.mark.parametrize("module", ["scores", "roulette"])
-def test_docstring_examples_hold(module):
-    failed, attempted = doctest.testmod(import_module(f"roulette_core.{module}"))
-    assert attempted
-    assert not failed

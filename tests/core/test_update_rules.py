@@ -1,4 +1,4 @@
-"""Mended optimizers against their published equations, worked in float64 on one tensor."""
+"""Patched optimizers against their published equations, worked in float64 on one tensor."""
 
 import pytest
 import torch
@@ -153,26 +153,26 @@ def test_resamplings_muon_leaves_kernels_to_adam():
 
 
 @pytest.mark.parametrize("name", ["adan", "ranger"])
-def test_bundled_tensors_step_as_they_would_alone(name, through_file):
+def test_flat_step_tensors_step_as_they_would_alone(name, through_file):
     generator = torch.Generator().manual_seed(0)
     shapes = [(), (3,), (4, 5), (2, 3, 2, 2), (7,), (200, 100)]
     together = [nn.Parameter(torch.randn(shape, generator=generator)) for shape in shapes]
     together[3].data = together[3].data.to(memory_format=torch.channels_last)
     apart = [nn.Parameter(param.detach().clone()) for param in together]
-    bundled, singles = build_optimizer(name, together), [build_optimizer(name, [p]) for p in apart]
+    flat, singles = build_optimizer(name, together), [build_optimizer(name, [p]) for p in apart]
     for step in range(30):
         for index, (ours, theirs) in enumerate(zip(together, apart, strict=True)):
-            # Two tensors skip steps, so that bundles split and join again.
+            # Two tensors skip steps, so that buckets split and join again.
             idle = (step, index) in {(0, 1), (9, 2), (10, 2), (14, 1)}
             theirs.grad = None if idle else torch.randn(ours.shape, generator=generator)
             ours.grad = None if idle else theirs.grad.clone()
         if step == 20:
-            state, bundled = through_file(bundled.state_dict()), build_optimizer(name, together)
-            bundled.load_state_dict(state)
-        for optimizer in (bundled, *singles):
+            state, flat = through_file(flat.state_dict()), build_optimizer(name, together)
+            flat.load_state_dict(state)
+        for optimizer in (flat, *singles):
             optimizer.step()
     torch.testing.assert_close(together, apart, rtol=1e-6, atol=1e-7)
-    assert set(bundled.state) == set(together)
+    assert set(flat.state) == set(together)
 
 
 def test_a_group_without_decay_spares_muons_adamw_part_too():
@@ -226,7 +226,7 @@ def test_adahessian_takes_a_newton_step_on_any_kernel_and_spares_the_global_gene
     assert torch.equal(torch.get_rng_state(), before)
 
 
-def test_a_hook_runs_once_a_step_on_a_mended_optimizer(problem):
+def test_a_hook_runs_once_a_step_on_a_patched_optimizer(problem):
     torch.optim.SGD(problem.params)  # torch now wraps the library's step in hooks as well
     optimizer, calls = build_optimizer("sgd", problem.groups()), []
     optimizer.register_step_post_hook(lambda *_: calls.append(1))

@@ -1,1 +1,1 @@
-"""Subclasses that mend the libraries' optimizers. Each leaves the update to its library."""
+"""Subclasses that patch the libraries' optimizers. Each leaves the update to its library."""

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch.optim.optimizer import ParamsT
 
-from roulette_core.optimizers.patches.mended import Group, Mended, count_step
+from roulette_core.optimizers.patches.base import Group, Patched, count_step
 
 
-class KerasAdam(Mended, torch.optim.AdamW):
+class KerasAdam(Patched, torch.optim.AdamW):
     """Keras's Adam and AdamW, which add epsilon before the bias correction."""
 
     def __init__(
@@ -23,7 +23,7 @@ class KerasAdam(Mended, torch.optim.AdamW):
         self._library_step(group, eps=group["eps"] / correction)
 
 
-class KerasRMSprop(Mended, torch.optim.RMSprop):
+class KerasRMSprop(Patched, torch.optim.RMSprop):
     """Keras's RMSprop, which divides by sqrt(v + eps): never by less than 3e-4.
 
     torch's `square_avg` holds v + eps here, topped up by what each step's decay takes from eps.

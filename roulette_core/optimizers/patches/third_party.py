@@ -1,4 +1,4 @@
-"""Mends to torch-optimizer, lion-pytorch and adan-pytorch."""
+"""Patches to torch-optimizer, lion-pytorch and adan-pytorch."""
 
 import math
 import warnings
@@ -11,15 +11,15 @@ import torch
 import torch_optimizer
 from torch.optim.optimizer import ParamsT
 
-from roulette_core.optimizers.patches.bundled import Bundled
-from roulette_core.optimizers.patches.mended import (
+from roulette_core.optimizers.patches.base import (
     Copyable,
     Group,
-    Mended,
+    Patched,
     count_step,
     evaluate,
     unhooked,
 )
+from roulette_core.optimizers.patches.flat_step import FlatStep
 
 
 class Lion(Copyable, lion_pytorch.foreach.Lion):
@@ -33,7 +33,7 @@ class AdaBound(Copyable, torch_optimizer.AdaBound):
             self.base_lrs.append(param_group["lr"])
 
 
-class _Quiet(Mended):
+class _Quiet(Patched):
     """For libraries that call overloads which torch has deprecated."""
 
     _silenced = False
@@ -68,7 +68,7 @@ class RangerVA(_Ranger, torch_optimizer.RangerVA):
     pass
 
 
-class Ranger(_Ranger, Bundled, torch_optimizer.Ranger):
+class Ranger(_Ranger, FlatStep, torch_optimizer.Ranger):
     """Ranger that calls its closure, and also takes `N_sma_threshold` spelt so."""
 
     def __init__(self, params: ParamsT, **args: Any) -> None:
@@ -77,7 +77,7 @@ class Ranger(_Ranger, Bundled, torch_optimizer.Ranger):
         super().__init__(params, **args)
 
 
-class Adan(Bundled, adan_pytorch.Adan):
+class Adan(FlatStep, adan_pytorch.Adan):
     """Adan with the published betas and the published first step."""
 
     def __init__(
@@ -108,7 +108,7 @@ class Adan(Bundled, adan_pytorch.Adan):
         return group["restart_cond"] is None and super()._fits(param, group)
 
 
-class Lamb(Mended, torch_optimizer.Lamb):
+class Lamb(Patched, torch_optimizer.Lamb):
     """LAMB as published: no clamp on the weights' norm, and moments debiased.
 
     The library's own `debias` shrinks the step after the trust ratio has fixed its length. Inside

@@ -1,4 +1,4 @@
-"""Mends to torch.optim."""
+"""Patches to torch.optim."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -10,8 +10,8 @@ from torch.optim.optimizer import ParamsT
 from torch.overrides import TorchFunctionMode
 
 from roulette_core.optimizers.kernels import cpu_has_bf16, fast_kernels
+from roulette_core.optimizers.patches.base import Copyable, Group, Patched
 from roulette_core.optimizers.patches.keras_forms import KerasAdam
-from roulette_core.optimizers.patches.mended import Copyable, Group, Mended
 
 
 class AMSGrad(torch.optim.Adam):
@@ -25,7 +25,7 @@ class LBFGS(Copyable, torch.optim.LBFGS):
     pass
 
 
-class SGD(Mended, torch.optim.SGD):
+class SGD(Patched, torch.optim.SGD):
     """SGD whose fused kernel finds every momentum buffer ready.
 
     By itself the kernel raises if a parameter gets its first gradient later than the others, and
@@ -48,8 +48,8 @@ class _Fp32OnCpu(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-class Muon(Mended):
-    """torch's Muon for the hidden weight matrices, and AdamW at the same rate for the rest.
+class Muon(Patched):
+    """torch's Muon for the hidden weight matrices, and AdamW at the same `lr` for the rest.
 
     With `convolutions`, a kernel counts as a matrix with a row for each output channel.
     `adamw_weight_decay` gives the rest a decay of its own, which follows a group's

@@ -1,4 +1,4 @@
-"""What all mended optimizers share."""
+"""What all patched optimizers share."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -16,7 +16,7 @@ def evaluate(closure: Callable[[], Any] | None) -> Any:
 
 
 def unhooked(step: Any) -> Callable[[Optimizer], Any]:
-    """A library's `step` without torch's hooks, which have already run around the mended one."""
+    """A library's `step` without torch's hooks, which have already run around the patched one."""
     return step.__wrapped__ if getattr(step, "hooked", False) else step
 
 
@@ -32,7 +32,7 @@ class Copyable(Optimizer):
         }
 
 
-class Mended(Copyable):
+class Patched(Copyable):
     """Goes before a library's class, and hands it one group at a time through `_update`."""
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:

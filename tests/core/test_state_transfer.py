@@ -46,7 +46,7 @@ def test_a_replacements_rate_is_scaled_for_one_turn(evicted, backup, first_turn,
     assert optimizer.current_lr == pytest.approx(2 * later)
 
 
-def test_the_scaled_rate_is_the_one_that_moves_the_weights(problem):
+def test_the_scaled_lr_is_the_one_that_moves_the_weights(problem):
     optimizer = evicting(problem.params, "sgd", "amsgrad")
     epochs(problem, optimizer, [0.9, 0.1])
     before = problem.weights()

@@ -7,26 +7,26 @@ import torch
 from torch._utils import _flatten_dense_tensors as flatten
 from torch._utils import _unflatten_dense_tensors as unflatten
 
-from roulette_core.optimizers.patches.mended import Group, Mended
+from roulette_core.optimizers.patches.base import Group, Patched
 
 # Above these sizes, copying a tensor in and out costs more than the calls that it saves.
 _LARGEST_ON_CPU, _LARGEST_ON_ACCELERATOR = 1 << 14, 1 << 20
 
 
-class Bundled(Mended):
+class FlatStep(Patched):
     """For an element-wise rule whose state is a count of steps and tensors like the parameter.
 
-    Each parameter keeps its own entry in `state`, with views of the bundle's flat tensors.
+    Each parameter keeps its own entry in `state`, with views of the flat tensors.
     """
 
     def _library_step(self, group: Group, **overrides: Any) -> None:
-        alone, bundles = [], defaultdict(list)
+        alone, buckets = [], defaultdict(list)
         for param in group["params"]:
             if self._fits(param, group):
-                bundles[param.device, self.state[param]["step"]].append(param)
+                buckets[param.device, self.state[param]["step"]].append(param)
             else:
                 alone.append(param)
-        for params in bundles.values():
+        for params in buckets.values():
             if len(params) > 1:
                 self._step_as_one(params, group | overrides)
             else:
