@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from benchmarks.errors import InputError
 from benchmarks.workloads.files.cache import CacheEntry, visible_files
 from benchmarks.workloads.files.folders import DataFolder
-from benchmarks.workloads.tables.column import Column
-from benchmarks.workloads.tables.reading import read_columns, reading
+from benchmarks.workloads.tables.column import TextColumn
+from benchmarks.workloads.tables.reading import read_columns, reading, respelled
 from benchmarks.workloads.tables.roles import Roles
 
 NAME = "fremtpl2"
@@ -52,7 +52,7 @@ def download(folder: DataFolder) -> list[Path]:
         try:
             with TemporaryDirectory(dir=into) as scratch:
                 for name, number in _OPENML.items():
-                    fetched = fetch_openml(data_id=number, data_home=scratch, n_retries=1)
+                    fetched = fetch_openml(data_id=number, data_home=scratch, n_retries=5)
                     fetched.frame.to_parquet(into / f"{name}.parquet")
         except (OSError, HTTPException, ValueError) as error:
             raise InputError(
@@ -64,16 +64,17 @@ def download(folder: DataFolder) -> list[Path]:
     return [fetched / f"{name}.parquet" for name in _OPENML]
 
 
-def read_claims(files: list[Path], encoding: str, decimal: str | None) -> dict[str, Column]:
+def read_claims(files: list[Path], encoding: str, decimal: str | None) -> dict[str, TextColumn]:
     """The cleaned table, with the published split unless it has one of its own."""
     if len(files) == 1:
         with reading(files[0]):
             columns = read_columns(files[0], [ROLES.target], encoding)
     else:
         columns = _cleaned(files[0], files[1], encoding, decimal)
+    columns = respelled(columns, ["set"])
     if "set" not in columns:
         is_test = published_test_rows(len(columns[ROLES.target].text))
-        columns["set"] = Column("set", pc.if_else(is_test, "test", "train"))
+        columns["set"] = TextColumn("set", pc.if_else(is_test, "test", "train"))
     return columns
 
 
@@ -99,7 +100,9 @@ def r_sample(rows: int, size: int, seed: int) -> list[int]:
     return drawn
 
 
-def _cleaned(policies: Path, claims: Path, encoding: str, decimal: str | None) -> dict[str, Column]:
+def _cleaned(
+    policies: Path, claims: Path, encoding: str, decimal: str | None
+) -> dict[str, TextColumn]:
     """Recount each policy's claims, drop those with over five, and cap exposure at a year."""
     with reading(claims):
         claimants = np.sort(read_columns(claims, ["IDpol"], encoding)["IDpol"].numbers(decimal))
@@ -114,4 +117,6 @@ def _cleaned(policies: Path, claims: Path, encoding: str, decimal: str | None) -
     order = np.argsort(ids, kind="stable")
     kept = order[counts[order] <= _MOST_CLAIMS]
     # OpenML's text values keep the quotes of its ARFF files.
-    return {name: Column(name, pc.utf8_trim(text.take(kept), "'")) for name, text in texts.items()}
+    return {
+        name: TextColumn(name, pc.utf8_trim(text.take(kept), "'")) for name, text in texts.items()
+    }

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from benchmarks.workloads.tables.layout import Block
-from benchmarks.workloads.tables.table import Table
+from benchmarks.workloads.tables.table import TableArrays
 
 KNOTS = 16
 
@@ -22,7 +22,7 @@ _Values = NDArray[np.float64]
 class Encoded:
     """Every row of a table, on the device, at four bytes a cell."""
 
-    def __init__(self, table: Table, train: Rows, device: torch.device | str) -> None:
+    def __init__(self, table: TableArrays, train: Rows, device: torch.device | str) -> None:
         positions = np.empty(table.features.shape[::-1], dtype=np.float32)
         self.blocks: list[Block] = []
         for index, categorical in enumerate(table.categorical.tolist()):

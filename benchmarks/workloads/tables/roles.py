@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from benchmarks.settings import Settings
 from benchmarks.workloads.supervised.data import Kind
+from benchmarks.workloads.tables.column import Lookalikes
 
 Name = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
 
@@ -22,6 +23,10 @@ class Roles(Settings):
     split: Name | None = None
     """A column that says `train` or `test`."""
     decimal: Literal[".", ","] | None = None
+    na: Literal["missing", "level"] = "missing"
+    """What NA, null and the like are in a column of words, where they have no quotes."""
+    lookalikes: Lookalikes | None = None
+    """What becomes of levels that may be one, such as Paris and paris. By default, a refusal."""
 
     @property
     def reserved(self) -> list[str]:

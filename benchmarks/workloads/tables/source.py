@@ -19,10 +19,11 @@ from benchmarks.workloads.tables.encoding import Rows
 from benchmarks.workloads.tables.feed import TableFeed
 from benchmarks.workloads.tables.reading import read_columns, reading
 from benchmarks.workloads.tables.roles import Roles
-from benchmarks.workloads.tables.table import Table
+from benchmarks.workloads.tables.table import TableArrays
 
 BUILT_IN_TABLES = (claims.NAME,)
-_CACHE_FORMAT = 1
+_CACHE_FORMAT = 2
+_HOW_IT_IS_SAVED = {"path", "encoding", "decimal", "na", "lookalikes"}
 
 
 class TableSource(Roles):
@@ -32,7 +33,7 @@ class TableSource(Roles):
     path: str | None = None
     test: Holdout | None = None
     """The test rows of a table without a `split` column."""
-    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8"
+    encoding: Literal["utf-8", "utf-16", "latin-1", "windows-1252"] = "utf-8"
 
     @model_validator(mode="before")
     @classmethod
@@ -60,7 +61,7 @@ class TableSource(Roles):
 
     def identity(self) -> dict[str, Any]:
         """The settings that affect results. Where and how the file is saved does not."""
-        settings = self.model_dump(mode="json", exclude={"path", "encoding", "decimal"})
+        settings = self.model_dump(mode="json", exclude=_HOW_IT_IS_SAVED)
         return settings | {"categorical": sorted(self.categorical)}
 
     def needed(self, paths: Paths) -> str | None:
@@ -80,10 +81,10 @@ class TableSource(Roles):
     def open(
         self, paths: Paths, *, validation: Holdout, seed: int, device: torch.device | str
     ) -> TableFeed:
-        table = Table.load(self._cached(paths))
+        table = TableArrays.load(self._cached(paths))
         return TableFeed(table, self.kind, self._splits(table, validation, seed), device)
 
-    def _splits(self, table: Table, validation: Holdout, seed: int) -> dict[str, Rows]:
+    def _splits(self, table: TableArrays, validation: Holdout, seed: int) -> dict[str, Rows]:
         if self.test is None:
             rest, test = np.flatnonzero(~table.is_test), np.flatnonzero(table.is_test)
         else:

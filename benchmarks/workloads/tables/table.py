@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-class Table(NamedTuple):
+class TableArrays(NamedTuple):
     features: NDArray[np.float64]
     """One row per feature: a number (NaN if missing), or the rank of a level."""
     categorical: NDArray[np.bool_]

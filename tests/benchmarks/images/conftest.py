@@ -18,6 +18,7 @@ from PIL import Image
 from scipy.io import savemat
 
 from benchmarks.paths import Paths
+from benchmarks.workloads.files.download import Download
 from benchmarks.workloads.images.augment import Augmentation
 from benchmarks.workloads.images.data import ImageSource
 from benchmarks.workloads.supervised.data import Holdout
@@ -225,10 +226,10 @@ def assert_holds(contents):
 @pytest.fixture(autouse=True)
 def _only_loopback_downloads(monkeypatch):
     """A layout that goes unrecognised must fail its test, and not fetch the real data set."""
-    from benchmarks.data import download
 
-    def guarded(url, urlopen=download.urlopen, **options):
-        assert url.startswith("http://127.0.0.1:"), f"a test asked for {url}"
-        return urlopen(url, **options)
+    def guarded(download, folder, into=Download.into):
+        assert download.url.startswith("http://127.0.0.1:"), f"a test asked for {download.url}"
+        return into(download, folder)
 
-    monkeypatch.setattr(download, "urlopen", guarded)
+    monkeypatch.setattr(Download, "into", guarded)
+    monkeypatch.setattr("benchmarks.workloads.files.download._BACKOFF_SECONDS", 0)

@@ -1,6 +1,8 @@
 """The user's own folders, Parquet files, .npz files and loaders."""
 
 import shutil
+import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -111,6 +113,79 @@ def test_every_kind_of_picture_becomes_rgb_of_one_size(mine, contents):
     assert (images == np.array([colour for _, colour in kinds.values()])[:, None, None]).all()
 
 
+def save_16_bits(path, values):
+    """Pillow writes 16 bits only in grey."""
+    if values.shape[2] == 1:
+        return save(path, values[..., 0].astype(np.uint16))
+    height, width, channels = values.shape
+    header = struct.pack(">IIBBBBB", width, height, 16, {2: 4, 3: 2, 4: 6}[channels], 0, 0, 0)
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)
+    chunks = b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND"
+    framed = (struct.pack(f">I{len(c)}sI", len(c) - 4, c, zlib.crc32(c)) for c in chunks)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+
+
+def with_black_and_white(channels):
+    """The last image is darker than the others, and must stay so."""
+    images = IMAGES[np.argsort(LABELS, kind="stable")][..., :channels].copy()
+    images[:, 0, :2], images[:, 0, 2:4] = 0, 255
+    images[-1] //= 4
+    return images, np.sort(LABELS)
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+@pytest.mark.parametrize(("gain", "offset"), [(257, 0), (16, 0), (2, 100), (1, 0), (3, 30_000)])
+def test_16_bit_images_keep_their_contrast_however_dim(channels, gain, offset, mine, assert_holds):
+    images, labels = with_black_and_white(1 if channels < 3 else 3)
+    values = images.astype(int) * gain + offset
+    if channels % 2 == 0:
+        values = np.concatenate([values, np.full((15, 6, 8, 1), 65_535)], axis=3)
+    for row, label in enumerate(labels):
+        save_16_bits(mine / f"{label}/{row:02}.png", values[row])
+    assert_holds(OWN, {"train": (images.repeat(3, axis=3) if channels == 2 else images, labels)})
+
+
+def test_a_hot_pixel_does_not_darken_the_rest(mine, assert_holds):
+    images, labels = with_black_and_white(1)
+    values = images.astype(np.uint16) * 4
+    images[:, 3, 3], values[:, 3, 3] = 255, 65_535
+    for row, label in enumerate(labels):
+        save(mine / f"{label}/{row:02}.tif", values[row, ..., 0])
+    assert_holds(OWN, {"train": (images, labels)})
+
+
+@pytest.mark.parametrize("gain", [1e-5, 1 / 100, 16, 1000.0])
+def test_arrays_keep_their_contrast_on_any_scale(gain, mine, assert_holds):
+    images, labels = with_black_and_white(3)
+    np.savez(mine / "a.npz", x=images.astype(int) * gain, y=labels)
+    assert_holds(OWN, {"train": (images, labels)})
+
+
+@pytest.mark.parametrize(
+    "classes", [[0.0, 1.0, 2.0], [1.0, 2.0, 3.0], [-1.0, 0.0, 1.0], [23, 40, 61]]
+)
+def test_floats_that_number_the_classes_and_any_integers_are_classes(classes, mine, assert_holds):
+    np.savez(mine / "a.npz", x=IMAGES, y=np.array(classes)[LABELS])
+    assert_holds(OWN, {"train": (IMAGES, LABELS)})
+
+
+def test_labels_that_are_measurements_are_refused(mine, paths, write_parquet, loading):
+    write_parquet(mine / "a.parquet", IMAGES, np.array([23.0, 40.0, 61.0])[LABELS])
+    for dataset in (OWN, loading("list(zip(x, y * 19.0 + 23))")):
+        with pytest.raises(InputError, match=r"23\.0, 4\d\.0, 61\.0 look like measurements"):
+            ImageSource(**dataset).prepare(paths)
+
+
+@pytest.mark.parametrize("files", [None, ["mine"]])
+def test_a_loader_with_a_random_transform_is_refused(files, loading, mine, paths):
+    save_classes(mine, TRAIN)
+    flip = "torchvision.transforms.RandomHorizontalFlip(0.05)"
+    dataset = loading(f"torchvision.datasets.ImageFolder('mine', {flip})")
+    with pytest.raises(InputError, match=r"differs each time.*`workload: file\.py:build`"):
+        ImageSource(**dataset, files=files).prepare(paths)
+
+
 def test_grey_images_keep_one_channel(mine, assert_holds):
     save_classes(mine, (TRAIN[0][..., 0], TRAIN[1]))
     assert_holds(OWN, {"train": (TRAIN[0][..., :1], TRAIN[1])})
@@ -209,6 +284,11 @@ def test_npz_splits_are_named_by_array_or_by_file(keys, mine, assert_holds):
         ({"a": IMAGES, "b": LABELS}, "has the arrays a, b"),
         ({"x": IMAGES, "y": LABELS[1:]}, "15 images but 14 labels"),
         ({"x": IMAGES / 128 - 1, "y": LABELS}, "before any normalising"),
+        (
+            {"x_train": IMAGES / 255, "y_train": LABELS, "x_test": IMAGES * 1.0, "y_test": LABELS},
+            "one scale",
+        ),
+        ({"x": IMAGES, "y": np.array(["cat", "Cat", "dog"])[LABELS]}, "'Cat' and 'cat' may be one"),
         ({"x": IMAGES * np.nan, "y": LABELS}, "from nan"),
         ({"x": IMAGES.reshape(15, -1), "y": LABELS}, r"shape \(15, 144\)"),
         ({"x": IMAGES, "y": np.ones((15, 3))}, "one class"),

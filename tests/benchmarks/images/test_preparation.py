@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.errors import InputError
-from benchmarks.workloads.files.cache import CacheEntry
+from benchmarks.workloads.files.cache import CacheEntry, visible_files
 from benchmarks.workloads.files.download import Download
 from benchmarks.workloads.files.folders import DataFolder
 from benchmarks.workloads.images.data import ImageSource
@@ -79,7 +79,8 @@ def test_a_read_only_folder_is_completed_in_the_cache(site, paths, monkeypatch, 
 
 
 @pytest.mark.parametrize(
-    ("fault", "cause"), [("cut", "bytes early"), ("altered", "MD5"), ("gone", "404")]
+    ("fault", "cause"),
+    [("cut", "breaking off after 1,000 bytes"), ("altered", "MD5"), ("gone", "404")],
 )
 def test_a_failed_download_leaves_no_file_and_says_what_to_put_where(fault, cause, site, paths):
     file = site.folder / "train_32x32.mat"
@@ -91,7 +92,7 @@ def test_a_failed_download_leaves_no_file_and_says_what_to_put_where(fault, caus
     advice = f"{cause}.* as {paths.data_dir}/svhn/train_32x32.mat, and likewise .*/test_32x32.mat"
     with pytest.raises(InputError, match=advice):
         SVHN.prepare(paths)
-    assert [path for path in Path(paths.data_dir, "svhn").iterdir() if path.stat().st_size] == []
+    assert list(visible_files(Path(paths.data_dir, "svhn"))) == []
 
 
 def test_a_uri_is_copied_once_and_again_when_it_changes(paths, write_native, capsys):

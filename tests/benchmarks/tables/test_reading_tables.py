@@ -1,6 +1,7 @@
 import gzip
 import io
 import re
+from string import ascii_letters
 
 import pandas as pd
 import pytest
@@ -8,6 +9,7 @@ from pydantic import ValidationError
 
 from benchmarks.errors import InputError
 from benchmarks.workloads.tables import TableSource
+from benchmarks.workloads.tables.table import TableArrays
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -28,6 +30,17 @@ SEMICOLONS = CLEAN.replace(",", ";")
         (CLEAN.replace(",,", ",NA,").replace("\n,", "\nnull,"), {}),
         (CLEAN.replace("Lyon", '"Lyon, ""Rhône""\nFrance"'), {}),
         (CLEAN.replace("0.25", "2.5E-1"), {}),
+        (CLEAN.replace("town,size,y", "TOWN,SIZE,Y"), {}),
+        ("Y,in 2024\n" + CLEAN, {}),
+        (CLEAN.replace("\n", "\r\n", 2).replace("0\n", "0\r"), {}),
+        (
+            '"town","size","y"\n"Orléans","1200.5","1"\n"Lyon","NA","2"\n"NA","0.25","0"\n"Lyon","-3","4"',
+            {},
+        ),
+        (CLEAN.replace("Lyon", "\uff2c\uff59\uff4f\uff4e\u00a0", 1), {}),
+        (CLEAN.replace("Lyon", "Le\u00a0Mans", 1).replace("Lyon", "Le  Mans\u200b"), {}),
+        (CLEAN.replace("Lyon", "lyon", 1), {"lookalikes": "merge"}),
+        (CLEAN.replace("Lyon", "L\u2019Isle").encode("cp1252"), {"encoding": "windows-1252"}),
         ("y,size,town\n1,1200.5,Orléans\n2,,Lyon\n0,.25,\n4,-3,Lyon", {}),
         (SEMICOLONS.replace(".", ",").replace("1200", "1.200"), {"decimal": ","}),
         (SEMICOLONS.replace("1200", "1,200"), {"decimal": "."}),
@@ -43,6 +56,73 @@ def test_the_fingerprint_ignores_how_the_file_was_saved(source, paths, content, 
     clean, other = source(CLEAN, "clean.csv"), source(content, **settings)
     assert other.prepare(paths) == clean.prepare(paths)
     assert other.identity() == clean.identity()
+
+
+def ranks(source, paths):
+    """Of the only feature, and of the classes."""
+    table = TableArrays.load(source._cached(paths))
+    return table.features[0].tolist(), table.target.tolist()
+
+
+CLASSES = {"kind": "classification"}
+
+
+def test_the_fingerprint_is_the_one_in_released_stores(source, paths):
+    assert source(CLEAN).prepare(paths) == "cf55506e7eeacf13"
+
+
+def test_every_role_finds_its_column_in_another_case(source, paths):
+    rows = "7,1,train,0\n9,2,test,1\n7,1,train,3\n"
+    roles = {"kind": "counts", "exposure": "e", "split": "set", "categorical": ["zip code"]}
+    clean = source("zip code,e,set,y\n" + rows, "clean.csv", **roles)
+    assert source("Zip  Code,E,Set,Y\n" + rows, **roles).prepare(paths) == clean.prepare(paths)
+
+
+def test_a_class_named_like_its_column_is_not_the_header(source, paths):
+    mail = source("Size,Spam\n1,spam\n2,ham\n3,spam\n", target="spam", **CLASSES)
+    assert ranks(mail, paths) == ([1, 2, 3], [1, 0, 1])
+
+
+def test_the_target_is_no_feature_under_another_case(source, paths):
+    with pytest.raises(InputError, match="unknown column 'Y'"):
+        source(CLEAN, features=["Y"]).prepare(paths)
+
+
+@pytest.mark.parametrize(
+    ("content", "settings"),
+    [
+        ('x,y\n"NA","NA"\n"EU","EU"\n,"SA"\nnull,"NA"\n', {}),
+        ("x,y\nNA,NA\nEU,EU\n,SA\n,NA\n", {"na": "level"}),
+        (
+            pd.DataFrame({"x": ["NA", "EU", None, None], "y": ["NA", "EU", "SA", "NA"]}),
+            {"file": "t.parquet"},
+        ),
+    ],
+)
+def test_a_level_may_be_called_na(source, paths, content, settings):
+    assert ranks(source(content, **settings | CLASSES), paths) == ([2, 1, 0, 0], [1, 0, 2, 1])
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("Paris,a\nParis,b\nparis,a", "row 3: 'paris' may be the same as 'Paris'"),
+        ("m,a\nM,b\nm,a", "row 2: 'M' may be the same as 'm'"),
+        ("NA,a\nEU,b\n,a", "row 1: 'NA' may be a code, or missing"),
+        ("a,EU\na,NA\na,SA", "row 2: 'NA' is a missing target.*`na: level`"),
+        ('a,"0"\na,"NA"\na,"1"', "row 2: 'NA' is a missing target"),
+    ],
+)
+def test_a_doubtful_level_is_refused_with_the_way_out(source, paths, rows, message):
+    with pytest.raises(InputError, match=message):
+        source(f"x,y\n{rows}\n", **CLASSES).prepare(paths)
+
+
+def test_levels_may_differ_only_in_case(source, paths):
+    elements = source("x,y\nCo,1\nCO,2\nCo,3\n", "elements.csv", lookalikes="keep")
+    assert ranks(elements, paths)[0] == [1, 0, 1]
+    alphabet = source("x,y\n" + "".join(f"1,{c}\n" for c in sorted(ascii_letters)), **CLASSES)
+    assert ranks(alphabet, paths)[1] == list(range(52))
 
 
 def test_an_edit_changes_the_fingerprint(source, paths):
@@ -91,8 +171,8 @@ COUNTS = {"kind": "counts", "exposure": "e"}
         ("3,1\n4,1,4", {}, "data row 3 ends before column 'y'"),
         ("3,5,1,3\n4,1,4", {}, "data row 3 has more cells than the header"),
         ("3,1,3\n4,1,4\n5,1,5\n,,15", {}, "data row 6: '15' is the sum of the rows above"),
-        ("3,1,Yes\n4,1,yes", {"kind": "classification"}, "row 4: 'yes' may be the class 'Yes'"),
-        ("3,1,1.0", {"kind": "classification"}, "row 3: '1.0' may be the class '1'"),
+        ("3,1,Yes\n4,1,yes", {"kind": "classification"}, "row 4: 'yes' may be the same as 'Yes'"),
+        ("3,1,1.0", {"kind": "classification"}, "row 3: '1.0' may be the same as '1'"),
         ("", {}, "it has 2 data rows"),
     ],
 )

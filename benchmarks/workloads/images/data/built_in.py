@@ -12,10 +12,11 @@ from benchmarks.workloads.files.folders import DataFolder
 from benchmarks.workloads.images.data.archives import is_archive, unpacked
 from benchmarks.workloads.images.data.catalogue import CATALOGUE, Published
 from benchmarks.workloads.images.data.decoded import Decoded
+from benchmarks.workloads.images.data.depth import Depth
 from benchmarks.workloads.images.data.native import read_digits
 from benchmarks.workloads.images.data.origin import Origin
 from benchmarks.workloads.images.data.parquet import read_parquets
-from benchmarks.workloads.images.data.pixels import Shape
+from benchmarks.workloads.images.data.pixels import Shape, survey
 from benchmarks.workloads.images.data.shards import Shard, split_of_file
 
 
@@ -119,13 +120,15 @@ class BuiltIn(Origin):
         classes = self._published.classes
         for shard in shards:
             labels = shard.labels
-            if labels.dtype.kind != "i" or labels.min() < 0 or labels.max() >= classes:
+            if labels.dtype.kind not in "if" or labels.min() < 0 or labels.max() >= classes:
                 raise InputError(
                     f"{shard.origin} is not {self.title}, whose labels run from 0 to "
                     f"{classes - 1}. Name other data with `path`"
                 )
         return shards, classes
 
-    def _shape(self, shards: list[Shard]) -> Shape:
+    def _survey(self, shards: list[Shard]) -> tuple[Shape, Depth]:
         shape = self._published.shape
-        return Shape(shape.channels, *(self.decoding.size or shape[1:]))
+        arrays = [shard for shard in shards if not callable(shard.images)]
+        depth = survey(arrays, None)[1] if arrays else Depth()
+        return Shape(shape.channels, *(self.decoding.size or shape[1:])), depth

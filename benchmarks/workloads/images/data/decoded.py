@@ -15,10 +15,12 @@ from numpy.typing import NDArray
 
 from benchmarks.errors import InputError
 from benchmarks.workloads.files.progress import progress_bar
+from benchmarks.workloads.files.spelling import lookalikes
+from benchmarks.workloads.images.data.depth import Depth
 from benchmarks.workloads.images.data.pixels import Shape, decode_all
 from benchmarks.workloads.images.data.shards import Picture, Shard
 
-FORMAT = 1
+FORMAT = 2
 """Raise it with any change to what is written, or to how pictures are decoded."""
 _BLOCK_BYTES = 1 << 21
 
@@ -60,8 +62,9 @@ class Decoded:
 
 
 def number_classes(shards: list[Shard]) -> tuple[list[Shard], int]:
-    """Labels as paths in the sorted list of the training classes, and the length of that list."""
+    """Labels as places in the sorted list of the training classes, and the length of that list."""
     known = np.unique(np.concatenate([s.labels for s in shards if s.split == "train"]))
+    _refuse_doubtful(known, shards[0].origin)
     for shard in shards:
         if len(strangers := shard.labels[~np.isin(shard.labels, known)]):
             raise InputError(
@@ -71,8 +74,27 @@ def number_classes(shards: list[Shard]) -> tuple[list[Shard], int]:
     return [replace(s, labels=np.searchsorted(known, s.labels)) for s in shards], len(known)
 
 
+def _refuse_doubtful(classes: NDArray[Any], origin: str) -> None:
+    if classes.dtype.kind == "U" and (alike := lookalikes(classes.tolist())):
+        names = " and ".join(map(ascii, alike[0]))
+        raise InputError(f"{origin}: the classes {names} may be one. Spell them alike, or apart")
+    if classes.dtype.kind == "f" and not _just_numbered(classes):
+        some = ", ".join(map(str, classes[:4].tolist())) + ", ..." * (len(classes) > 4)
+        raise InputError(
+            f"{origin}: the labels {some} look like measurements, and each would become a class. "
+            "If they are classes, store them as integers or names. To predict a number from "
+            "images, write a `workload: file.py:build` (docs/workloads.md)"
+        )
+
+
+def _just_numbered(classes: NDArray[Any]) -> bool:
+    """Whether they count from 0 or 1, with one in ten absent at most, or are signs."""
+    counts_up = classes[0] in (0, 1) and len(classes) >= 0.9 * (classes[-1] - classes[0] + 1)
+    return counts_up or set(classes.tolist()) <= {-1, 0, 1}
+
+
 def write_decoded(
-    folder: Path, title: str, shards: list[Shard], shape: Shape, classes: int
+    folder: Path, title: str, shards: list[Shard], shape: Shape, depth: Depth, classes: int
 ) -> None:
     """Decode the images whose label is in range(classes)."""
     order = dict.fromkeys(["train", *(shard.split for shard in shards)])
@@ -87,7 +109,7 @@ def write_decoded(
     with (folder / "images.npy").open("wb") as file, progress_bar(task, len(labels)) as advance:
         header = {"descr": "|u1", "fortran_order": False, "shape": (len(labels), *shape)}
         np.lib.format.write_array_header_1_0(file, header)
-        for block in (b for shard in shards for b in _blocks(shard, shape, classes)):
+        for block in (b for shard in shards for b in _blocks(shard, shape, depth, classes)):
             planes = np.ascontiguousarray(block.transpose(0, 3, 1, 2))
             file.write(planes.data)
             content.update(planes.data)
@@ -119,7 +141,7 @@ def _ends(shards: list[Shard], classes: int) -> dict[str, list[int]]:
     return ends
 
 
-def _blocks(shard: Shard, shape: Shape, classes: int) -> Iterator[NDArray[np.uint8]]:
+def _blocks(shard: Shard, shape: Shape, depth: Depth, classes: int) -> Iterator[NDArray[np.uint8]]:
     """The kept images as (N, H, W, C) arrays of bounded size."""
     kept = shard.labels < classes
     count = max(1, _BLOCK_BYTES // math.prod(shape))
@@ -130,9 +152,10 @@ def _blocks(shard: Shard, shape: Shape, classes: int) -> Iterator[NDArray[np.uin
         pictures = compress((Picture(shard.origin, image) for image in images), kept)
     else:
         rows = np.flatnonzero(kept)
-        yield from (images[rows[start : start + count]] for start in range(0, len(rows), count))
+        for start in range(0, len(rows), count):
+            yield depth.to_bytes(images[rows[start : start + count]])
         return
-    while block := decode_all(islice(pictures, count), shape):
+    while block := decode_all(islice(pictures, count), shape, depth):
         yield np.stack(block)
 
 

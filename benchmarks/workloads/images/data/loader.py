@@ -15,6 +15,7 @@ import numpy as np
 import torch
 
 from benchmarks.errors import InputError, unknown
+from benchmarks.paths import Paths
 from benchmarks.plugins import blaming, load_plugin, plugin_identity
 from benchmarks.workloads.files.cache import CacheEntry, digest
 from benchmarks.workloads.images.data.origin import Origin
@@ -25,8 +26,10 @@ _FORMS = (
     "Return (images, labels), a data set of (image, label) pairs, "
     "or a dict of either under 'train' and 'test'"
 )
-_contents: dict[str, str] = {}
-"""A hash of what each loader gave in this process, so that the next trial need not run it."""
+_SECOND_LOOKS = 500
+"""Enough to catch a transform that alters one image in a hundred."""
+_contents: dict[tuple[str, Paths], str] = {}
+"""A hash of what each loader gave in this run, so that the next trial need not run it."""
 
 
 @dataclass(frozen=True)
@@ -35,13 +38,17 @@ class Loader(Origin):
     files: tuple[str, ...] | None
 
     def needed(self) -> str | None:
-        known = self.files is not None or self._call in _contents
+        known = self.files is not None or self._run in _contents
         return None if known and self._entry().ready else f"run {self.title} and decode its images"
 
     @cached_property
     def _call(self) -> str:
         code = plugin_identity(self.title, self.paths)
         return digest([code, self.args, str(self.paths.suite_dir)])
+
+    @property
+    def _run(self) -> tuple[str, Paths]:
+        return self._call, self.paths
 
     def _entry(self) -> CacheEntry:
         if self.files is not None:
@@ -52,14 +59,14 @@ class Loader(Origin):
                 )
             return self._entry_for("loaded", sources, self._call)
         # Nothing says what the loader reads, so only its output can show that the data changed.
-        if self._call not in _contents:
+        if self._run not in _contents:
             with self._as_users_code():
-                _contents[self._call] = _hash(self._load())
-        return CacheEntry(self._entry_for("loaded", [], self._call).slot, _contents[self._call])
+                _contents[self._run] = _hash(self._load())
+        return CacheEntry(self._entry_for("loaded", [], self._call).slot, _contents[self._run])
 
     def _build(self, folder: Path) -> None:
         with self._as_users_code():
-            if self.files is None and _hash(self._load()) != _contents[self._call]:
+            if self.files is None and _hash(self._load()) != _contents[self._run]:
                 raise InputError(
                     "it gave different images when called again, so paired trials "
                     "would not share their data. Seed its generators"
@@ -113,8 +120,22 @@ def _shard(split: str, origin: str, part: Any) -> Shard:
         raise InputError(
             f"{origin} is a {type(part).__name__} without (image, label) pairs. {_FORMS}"
         )
+    _refuse_random_transforms(origin, part)
     labels = as_labels([np.asarray(part[row][1]) for row in range(len(part))], origin)
     return Shard(split, origin, labels, partial(_pictures, origin, part))
+
+
+def _refuse_random_transforms(origin: str, pairs: Any) -> None:
+    if isinstance(pairs, list | tuple):
+        return
+    for row in np.linspace(0, len(pairs) - 1, _SECOND_LOOKS).astype(int).tolist():
+        if _stored(pairs[row][0]) != _stored(pairs[row][0]):
+            raise InputError(
+                f"image {row} in {origin} differs each time it is read, as with a random "
+                "transform. A loader's images are stored once, so one draw would serve all epochs. "
+                "Remove the transform and use the task's `augment`, or write a "
+                "`workload: file.py:build`, which reads its data live (docs/workloads.md)"
+            )
 
 
 def _is_indexed(items: Any) -> bool:
@@ -144,7 +165,13 @@ def _hash(shards: list[Shard]) -> str:
         content.update(repr((shard.split, shard.labels.tolist())).encode())
         images = shard.images
         for image in images if isinstance(images, np.ndarray) else (p.content for p in images()):
-            stored = np.asarray(Path(image).read_bytes() if _is_path(image) else image)
-            palette = image.getpalette() if hasattr(image, "getpalette") else None
-            content.update(repr((stored.shape, palette)).encode() + stored.tobytes())
+            content.update(_stored(image))
     return content.hexdigest()[:16]
+
+
+def _stored(image: Any) -> bytes:
+    if _is_path(image):
+        return Path(image).read_bytes()
+    values = np.asarray(image)
+    palette = image.getpalette() if hasattr(image, "getpalette") else None
+    return repr((values.shape, palette)).encode() + values.tobytes()

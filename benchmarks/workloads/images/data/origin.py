@@ -10,7 +10,8 @@ from benchmarks.errors import InputError
 from benchmarks.paths import Paths
 from benchmarks.workloads.files.cache import CacheEntry
 from benchmarks.workloads.images.data.decoded import FORMAT, Decoded, number_classes, write_decoded
-from benchmarks.workloads.images.data.pixels import Shape, common_shape
+from benchmarks.workloads.images.data.depth import Depth
+from benchmarks.workloads.images.data.pixels import Shape, survey
 from benchmarks.workloads.images.data.shards import Shard, train_and_test
 
 
@@ -50,7 +51,7 @@ class Origin(ABC):
             kept = self.decoding.classes or classes
             if kept > classes:
                 raise InputError(f"{self.title} has {classes} classes, so it cannot keep {kept}")
-            write_decoded(folder, self.title, shards, self._shape(shards), kept)
+            write_decoded(folder, self.title, shards, *self._survey(shards), kept)
 
     def _numbered(self, shards: list[Shard]) -> tuple[list[Shard], int]:
         if not any(shard.split == "train" for shard in shards):
@@ -60,5 +61,5 @@ class Origin(ABC):
             raise InputError(f"{self.title} has only one class. Classifying takes two or more")
         return shards, classes
 
-    def _shape(self, shards: list[Shard]) -> Shape:
-        return common_shape(shards, self.decoding.size)
+    def _survey(self, shards: list[Shard]) -> tuple[Shape, Depth]:
+        return survey(shards, self.decoding.size)

@@ -32,8 +32,8 @@ class Shard:
     origin: str
     """What to call it in an error."""
     labels: NDArray[Any]
-    """Integers or names."""
-    images: NDArray[np.uint8] | Callable[[], Iterable[Picture]]
+    """Whole numbers, which stay floats if they came so, or names."""
+    images: NDArray[Any] | Callable[[], Iterable[Picture]]
     """An (N, H, W, C) array, or a function that starts a pass over the images."""
 
     def __post_init__(self) -> None:
@@ -87,8 +87,11 @@ def as_labels(values: object, origin: str) -> NDArray[Any]:
     if labels.dtype.kind in "US":
         return labels.astype(str)
     if labels.dtype.kind not in "biuf" or not (np.isfinite(labels) & (labels % 1 == 0)).all():
-        raise InputError(f"{origin}: each label must be a whole number or a name, and none missing")
-    return labels.astype(np.int64)
+        raise InputError(
+            f"{origin}: each label must be a whole number or a name, and none missing. To predict "
+            "a measurement from images, write a `workload: file.py:build` (docs/workloads.md)"
+        )
+    return labels.astype(np.float64 if labels.dtype.kind == "f" else np.int64)
 
 
 @contextmanager
