@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from benchmarks.plugins.objects import Objects
 
 
 @dataclass(frozen=True)
@@ -12,6 +16,9 @@ class Paths:
     """An absolute folder or a pyarrow URI that holds data set NAME in NAME/. May be read-only."""
     cache_dir: Path
     """This node's folder for decoded data, and for downloads that data_dir cannot take."""
+    objects: Objects | None = None
+    """The classes and functions that were given to `run()`. No two calls have equal ones, so what
+    is remembered under these paths lasts for one run."""
 
     def resolve(self, path: str) -> Path:
         """The absolute form of a path written in the suite."""

@@ -5,6 +5,8 @@ import contextlib
 import functools
 import hashlib
 import importlib.util
+import os
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -14,31 +16,53 @@ from types import ModuleType
 
 from benchmarks.errors import InputError
 
-_OURS = [str(Path(__file__).parents[2] / package) for package in ("benchmarks", "roulette_core")]
-_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), *_OURS)
+PRODUCT_PACKAGES = ("benchmarks", "roulette_core", "analysis", "ray_jobs")
+PRODUCT_FOLDERS = tuple(f"{Path(__file__).parents[2] / name}{os.sep}" for name in PRODUCT_PACKAGES)
+_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), *PRODUCT_FOLDERS[:2])
+_PACKAGE_FOLDER = re.compile(r"[/\\](site|dist)-packages([/\\]|$)")
 
 
 @functools.cache
 def source_digest(*modules: ModuleType) -> str:
-    """Covers an installed module's whole package, and any other module with all that it imports,
-    however indirectly, that is not installed.
+    """A digest of `source_files`.
 
     It is taken once, as a module is loaded once: a later edit changes neither.
     """
-    files: set[Path] = set()
-    for module in modules:
-        if file := getattr(module, "__file__", None):
-            files |= (
-                _package_of(module) if _is_installed(file) else _reach(file, module.__package__)
-            )
-    sources = (file.read_bytes().replace(b"\r\n", b"\n") for file in files)
+    sources = (file.read_bytes().replace(b"\r\n", b"\n") for file in source_files(*modules))
     digests = sorted(hashlib.sha256(source).digest() for source in sources)
     return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
 
 
-def _is_installed(file: str) -> bool:
-    in_packages = not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
-    return in_packages or file.startswith(_LIBRARY_FOLDERS)
+@functools.cache
+def source_files(*modules: ModuleType) -> frozenset[Path]:
+    """An installed module's whole package, and any other module with all that its import
+    statements reach, however indirectly, that is not installed."""
+    files: set[Path] = set()
+    for module in modules:
+        if file := getattr(module, "__file__", None):
+            files |= _package_of(module) if is_installed(file) else _reach(file, module.__package__)
+    return frozenset(files)
+
+
+def is_installed(file: str) -> bool:
+    """Whether the file is a library's, and not the user's own."""
+    return _PACKAGE_FOLDER.search(file) is not None or file.startswith(_LIBRARY_FOLDERS)
+
+
+def is_own(module: ModuleType | None) -> bool:
+    """Whether the module was read from a Python file that the user may edit."""
+    file = getattr(module, "__dict__", {}).get("__file__")
+    return (
+        isinstance(file, str)
+        and Path(file).is_absolute()
+        and file.endswith(".py")
+        and not (is_installed(file) or file.startswith(PRODUCT_FOLDERS))
+    )
+
+
+def imported_packages(file: Path) -> set[str]:
+    """The top-level names in the file's absolute import statements, wherever they stand."""
+    return {name for name in _imported_names(file, None) if "." not in name}
 
 
 def _package_of(module: ModuleType) -> set[Path]:
@@ -62,12 +86,12 @@ def _own_imports(file: Path, package: str | None) -> Iterator[tuple[str, str | N
         # A name may be a class and not a module, or a module that is optional and absent.
         with contextlib.suppress(ImportError, ValueError, AttributeError):
             top = importlib.util.find_spec(name.partition(".")[0])
-            is_own = top is not None and not _is_installed(top.origin or "")
-            spec = importlib.util.find_spec(name) if is_own else top
+            is_users = top is not None and not is_installed(top.origin or "")
+            spec = importlib.util.find_spec(name) if is_users else top
         if spec and spec.has_location and spec.origin:
             if not package and "." not in name:
                 _refuse_hidden_neighbour(file, name, Path(spec.origin))
-            if not _is_installed(spec.origin):
+            if not is_installed(spec.origin):
                 yield spec.origin, spec.parent
 
 
