@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
@@ -47,16 +48,30 @@ class Listener(Protocol):
     def __call__(self, update: Update, /) -> None: ...
 
 
+type Then = Callable[[Job], Iterable[Job]]
+"""Given a job whose trial was just stored, as a result or as a failure: the jobs to add."""
+
+
+def nothing_more(job: Job) -> Iterable[Job]:
+    return ()
+
+
 class Executor(Protocol):
     """Where trials run. It starts nothing until it is first asked for something."""
+
+    def warm_up(self) -> None:
+        """Begin any slow start that needs nothing from the study, without waiting for it."""
 
     def fastest_precision(self) -> Precision: ...
 
     def check(self, lease: Lease) -> None:
         """Refuse, before the study is touched, if its trials could never run or be stored."""
 
-    def run(self, jobs: list[Job], listener: Listener) -> None:
-        """Return when each job's trial is stored, as a result or as a failure."""
+    def run(self, jobs: Iterable[Job], listener: Listener, then: Then = nothing_more) -> None:
+        """Start the jobs in order, and return when each is stored and `then` gives no more.
+
+        `listener` and `then` are called on this thread. What they raise stops the workers.
+        """
 
     def close(self) -> None: ...
 

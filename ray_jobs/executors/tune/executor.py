@@ -5,7 +5,7 @@ import functools
 import logging
 import os
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from benchmarks.errors import InputError
@@ -13,7 +13,7 @@ from benchmarks.runtime import Precision, Runtime
 from benchmarks.suite import Resources
 from ray_jobs.executors.in_process import local_runtime
 from ray_jobs.executors.tune.private import private_cluster
-from ray_jobs.job import Job, Listener
+from ray_jobs.job import Job, Listener, Then, nothing_more
 from ray_jobs.study.lease import Lease
 
 T = TypeVar("T")
@@ -26,6 +26,9 @@ class OnRay:
         self._resources, self._say = resources, say
         self._is_private = os.environ.get("RAY_ADDRESS", "local") in ("", "local")
         self._stack = contextlib.ExitStack()
+
+    def warm_up(self) -> None:
+        """Nothing: a study with no trial to train needs no cluster."""
 
     def fastest_precision(self) -> Precision:
         if self._is_private:
@@ -40,11 +43,11 @@ class OnRay:
                 "Give --store a URI such as s3://bucket/results, or a folder that all nodes share."
             )
 
-    def run(self, jobs: list[Job], listener: Listener) -> None:
+    def run(self, jobs: Iterable[Job], listener: Listener, then: Then = nothing_more) -> None:
         runtime = self._runtime
         from ray_jobs.executors.tune.tuner import run_on_tune
 
-        run_on_tune(jobs, runtime, self._resources.cpus, listener)
+        run_on_tune(jobs, runtime, self._resources.cpus, listener, then)
 
     def close(self) -> None:
         self._stack.close()

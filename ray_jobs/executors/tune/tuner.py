@@ -1,92 +1,166 @@
-"""One Tune trial for each job, in reused workers."""
+"""One Tune trial for each job, in one Tuner whose workers stay warm while jobs are added."""
 
 import contextlib
 import logging
 import os
 import re
 import tempfile
+import time
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import ray
 from ray import tune
 from ray.tune.experiment import Trial
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
 
 from analysis.errors import StudyError
 from benchmarks.runtime import Runtime
 from ray_jobs.executors.tune.trainable import TrialWorker
-from ray_jobs.job import Job, Listener
+from ray_jobs.job import Job, Listener, Then, Update
 from ray_jobs.worker.execution import store_failure
 
 _RESTARTS = 3
 """How often a trial may lose its worker or its node."""
+_IDLE_SECONDS = 60
+"""A worker waits this long for a further job. Then an autoscaler may have its node back."""
 _SWITCHES = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     # Otherwise fit() returns from Ctrl-C as if all were done.
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     # The store holds the study's state, and Tune's snapshots grow with the number of trials.
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    # With a searcher the default is 1, and an autoscaler would add one node at a time.
+    "TUNE_MAX_PENDING_TRIALS_PG": "200",
 }
 
 
-def run_on_tune(jobs: list[Job], runtime: Runtime, cpus: float, listener: Listener) -> None:
+def run_on_tune(
+    jobs: Iterable[Job], runtime: Runtime, cpus: float, listener: Listener, then: Then
+) -> None:
+    queue = _Queue(jobs, runtime)
+    if queue.is_empty:
+        return
     os.environ.update(_SWITCHES)
     logging.getLogger("ray").setLevel(logging.CRITICAL)
-    worker = tune.with_parameters(TrialWorker, jobs=jobs, runtime=runtime)
-    relay = _Relay(jobs, listener)
     with tempfile.TemporaryDirectory(prefix="roulette-tune-") as scratch:
         tuner = tune.Tuner(
-            tune.with_resources(worker, {"cpu": cpus, "gpu": runtime.gpus}),
-            param_space={"job": tune.grid_search(list(range(len(jobs))))},
-            tune_config=tune.TuneConfig(reuse_actors=True),
+            tune.with_resources(TrialWorker, {"cpu": cpus, "gpu": runtime.gpus}),
+            tune_config=tune.TuneConfig(
+                search_alg=queue,
+                scheduler=_Scheduler(queue, listener, then),
+                num_samples=-1,
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
             run_config=tune.RunConfig(
                 storage_path=scratch,
                 verbose=0,
-                callbacks=[relay],
-                stop=relay.stopper,
-                failure_config=tune.FailureConfig(max_failures=_RESTARTS),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         )
         with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):  # noqa: PTH123
             tuner.fit()
-    if relay.stopper.reason:
-        raise StudyError(relay.stopper.reason)
 
 
-class _StopOnStoreError(tune.Stopper):
-    reason = ""
-
-    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        return False
-
-    def stop_all(self) -> bool:
-        return bool(self.reason)
-
-
-class _Relay(tune.Callback):
-    """Passes progress on, and stores the failure of a trial whose workers kept dying."""
-
-    def __init__(self, jobs: list[Job], listener: Listener) -> None:
-        self._jobs, self._listener = jobs, listener
-        self.stopper = _StopOnStoreError()
-
+class _Unpickled:
     def __getstate__(self) -> dict[str, Any]:
-        """Tune pickles its callbacks for a restore that is never used here."""
+        """Tune pickles its parts for a restore that is never used here."""
         return {}
 
-    def on_trial_result(
-        self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **info: Any
-    ) -> None:
-        if "store_error" in result:
-            self.stopper.reason = self.stopper.reason or result["store_error"]
-        else:
-            self._listener(result["update"])
 
-    def on_trial_error(
-        self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
-    ) -> None:
-        error = trial.get_pickled_error() or trial.get_error() or "the worker died"
-        uncoloured = re.sub(r"\x1b\[[\d;]*m", "", str(error))
+@dataclass
+class _Entry:
+    job: Job
+    losses: int = 0
+
+
+class _Queue(_Unpickled, Searcher):
+    """The jobs that have yet to end, which Tune takes as a search's suggestions."""
+
+    def __init__(self, jobs: Iterable[Job], runtime: Runtime) -> None:
+        super().__init__()
+        self._runtime = runtime
+        self.waiting = deque(map(_Entry, jobs))
+        self.taken: dict[str, _Entry] = {}
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.waiting or self.taken)
+
+    def suggest(self, trial_id: str) -> Any:
+        if not self.waiting:
+            return Searcher.FINISHED if self.is_empty else None
+        entry = self.taken[trial_id] = self.waiting.popleft()
+        # By reference, since Tune writes a config to disk, and a store's URI may hold a secret.
+        return {"job": ray.put((entry.job, self._runtime))}
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """The scheduler has heard of it first."""
+
+
+class _Scheduler(_Unpickled, FIFOScheduler):
+    """Passes results on, and hands each worker whose trial has ended to the next in line.
+
+    Tune ends a worker at once unless a trial is waiting for it. So an ended trial is left running,
+    with nothing to do, until one is.
+    """
+
+    def __init__(self, queue: _Queue, listener: Listener, then: Then) -> None:
+        super().__init__()
+        self._queue, self._listener, self._then = queue, listener, then
+        self._unplaced: deque[Trial] = deque()
+        self._idle: deque[tuple[Trial, float]] = deque()
+        self._fault: Exception | None = None
+
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        self._unplaced.append(trial)
+
+    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         try:
-            self._listener(store_failure(self._jobs[trial.config["job"]], uncoloured))
-        except StudyError as fault:
-            self.stopper.reason = str(fault)
+            if "store_error" in result:
+                raise StudyError(result["store_error"])
+            self._pass_on(trial, result["update"])
+        except Exception as fault:
+            self._fault = self._fault or fault
+            return self.NOOP
+        if trial.trial_id in self._queue.taken:
+            return self.CONTINUE
+        self._idle.append((trial, time.monotonic()))
+        return self.NOOP
+
+    def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
+        entry = self._queue.taken[trial.trial_id]
+        entry.losses += 1
+        if entry.losses <= _RESTARTS:
+            self._queue.waiting.appendleft(self._queue.taken.pop(trial.trial_id))
+            return
+        error = re.sub(r"\x1b\[[\d;]*m", "", Path(trial.error_file).read_text())
+        try:
+            self._pass_on(trial, store_failure(entry.job, error.partition("\n")[2]))
+        except Exception as fault:
+            self._fault = self._fault or fault
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        # Raised anywhere else, Tune would wrap it or count it against a trial.
+        if self._fault:
+            raise self._fault
+        while self._unplaced and self._unplaced[0].status != Trial.PENDING:
+            self._unplaced.popleft()
+        if self._unplaced and self._idle:
+            tune_controller.stop_trial(self._idle.pop()[0])
+            return self._unplaced.popleft()
+        oldest = time.monotonic() - (0 if self._queue.is_empty else _IDLE_SECONDS)
+        while self._idle and self._idle[0][1] <= oldest:
+            tune_controller.stop_trial(self._idle.popleft()[0])
+        return None
+
+    def _pass_on(self, trial: Trial, update: Update) -> None:
+        self._listener(update)
+        if update.status != "running":
+            ended = self._queue.taken.pop(trial.trial_id)
+            self._queue.waiting.extend(map(_Entry, self._then(ended.job)))
