@@ -12,7 +12,8 @@ _CLASSES = {
         "A2GradExp A2GradInc A2GradUni AccSGD AdaMod AdamP AggMo Apollo DiffGrad LARS MADGRAD"
         " NovoGrad PID QHAdam QHM SGDP SGDW Shampoo SWATS Yogi"
     ),
-    "roulette_core.optimizers.patches.torch_optim": "AMSGrad LBFGS Muon SGD",
+    "roulette_core.optimizers.patches.torch_optim": "AMSGrad LBFGS SGD",
+    "roulette_core.optimizers.muon": "Muon",
     "roulette_core.optimizers.patches.third_party": (
         "AdaBelief AdaBound Adahessian Adan Lamb Lion Lookahead Ranger RangerQH RangerVA"
     ),

@@ -6,7 +6,7 @@ import torch_optimizer
 from torch import nn
 
 from roulette_core import Member, build_optimizer
-from roulette_core.optimizers.patches.torch_optim import hidden_weights
+from roulette_core.optimizers.layers import hidden_weights
 
 
 def average(state, key, value, decay):
@@ -112,27 +112,34 @@ def test_muon_leaves_out_embeddings_tables_and_the_output_layer():
     assert set(hidden_weights([], model)) == {layer.weight for layer in model[1:4]}
 
 
+@pytest.mark.parametrize("rule", [None, "match_rms_adamw", "spectral_unclamped"])
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
-def test_muon_steps_a_kernel_as_torchs_muon_steps_its_matrix(layout, monkeypatch):
-    monkeypatch.setattr("roulette_core.optimizers.patches.torch_optim.cpu_has_bf16", lambda: True)
+def test_muon_steps_each_kernel_as_torchs_muon_steps_its_matrix(layout, rule, monkeypatch):
+    monkeypatch.setattr("roulette_core.optimizers.muon.cpu_has_bf16", lambda: True)
     generator = torch.Generator().manual_seed(0)
-    start, *gradients = torch.randn(4, 5, 2, 3, 3, generator=generator)
-    kernel = nn.Parameter(start.clone(memory_format=layout))
-    matrix = nn.Parameter(start.reshape(5, 18).clone())
+    shapes = [(5, 2, 3, 3), *[(16, 4, 3, 3)] * 3, *[(40, 3, 2, 2)] * 2, (12, 12, 1, 1)]
+    kernels = [torch.zeros(shape).to(memory_format=layout) for shape in shapes]
+    matrices = [torch.zeros(shape).flatten(1) for shape in shapes]
+    args = {"lr": 0.1, "adjust_lr_fn": rule, "nesterov": rule is None}
+    own = {"lr": 0.3, "weight_decay": 0.5}
     ours = build_optimizer(
-        {"name": "plain", "optimizer": "muon"}, [kernel, nn.Parameter(torch.zeros(2, 5))]
+        {"name": "plain", "optimizer": "muon", "args": args},
+        [{"params": kernels[:3], **own}, {"params": [*kernels[3:], torch.zeros(2, 5)]}],
     )
-    theirs = torch.optim.Muon([matrix])
-    for gradient in gradients:
-        kernel.grad = gradient.clone(memory_format=layout)
-        matrix.grad = gradient.reshape(5, 18).clone()
+    theirs = torch.optim.Muon([{"params": matrices[:3], **own}, {"params": matrices[3:]}], **args)
+    for _ in range(3):
+        for kernel, matrix in zip(kernels, matrices, strict=True):
+            matrix.grad = torch.randn(matrix.shape, generator=generator)
+            kernel.grad = matrix.grad.view(kernel.shape).clone(memory_format=layout)
         ours.step()
         theirs.step()
-    assert torch.equal(kernel.reshape(5, 18), matrix)
+    for kernel, matrix in zip(kernels, matrices, strict=True):
+        # Equal but for a last bit of bfloat16, where a CPU's batched kernel sums in another order.
+        assert (kernel.flatten(1) - matrix).norm() < 0.01 * matrix.norm()
 
 
 def test_muon_multiplies_in_fp32_on_a_cpu_without_bf16(monkeypatch):
-    monkeypatch.setattr("roulette_core.optimizers.patches.torch_optim.cpu_has_bf16", lambda: False)
+    monkeypatch.setattr("roulette_core.optimizers.muon.cpu_has_bf16", lambda: False)
     weight = nn.Parameter(torch.zeros(4, 6))
     weight.grad = torch.randn(4, 6, generator=torch.Generator().manual_seed(0))
     args = {"lr": 1.0, "momentum": 0.0, "nesterov": False, "ns_steps": 1}
