@@ -2,21 +2,30 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from analysis.provenance import hardware
 from analysis.stats import Floats, Mask
-from analysis.stats.arrival import first_hit, held_from, time_at
-from analysis.stats.paired import mean_present
+from analysis.stats.arrival import Window, first_hit, held_from, time_at
+from analysis.stats.paired import Sampling, mean_present
 from analysis.store import Manifest, TaskEntry
 from analysis.study import SCORED, Study
 
-Clock = Literal["epochs", "epoch_equivalents", "train_seconds"]
-CLOCKS: tuple[Clock, ...] = get_args(Clock)
-UNITS = {"epochs": "epochs", "epoch_equivalents": "epoch-equivalents", "train_seconds": "seconds"}
+Clock = Literal["epochs", "epoch_equivalents", "steps", "step_equivalents", "train_seconds"]
+"""`epochs` counts evaluations, whatever the task. Equivalents include discarded scouts."""
+CLOCKS: tuple[Clock, ...] = ("epochs", "epoch_equivalents", "train_seconds")
+STEP_CLOCKS: tuple[Clock, ...] = ("steps", "step_equivalents", "train_seconds")
+UNITS: Mapping[Clock, str] = {
+    "epochs": "epochs",
+    "epoch_equivalents": "epoch-equivalents",
+    "steps": "steps",
+    "step_equivalents": "step-equivalents",
+    "train_seconds": "seconds",
+}
 _CURVES = ("train_loss", "train_score", "val_loss", "val_score", *CLOCKS[1:])
 _TOTALS = (*CLOCKS, "wall_seconds", "calibration_seconds")
 
@@ -32,7 +41,7 @@ class TaskResults:
     modes: tuple[str, ...]
     seeds: tuple[int, ...]
     status: NDArray[np.object_]
-    """finished, diverged, failed, or missing for a trial that has not ended."""
+    """finished, diverged, failed, missing for a trial that has not ended, or else unplanned."""
     scores: Mapping[tuple[str, str], Floats]
     """By split and metric."""
     curves: Mapping[str, Floats]
@@ -40,6 +49,28 @@ class TaskResults:
     optimizers: NDArray[np.object_]
     totals: Mapping[str, Floats]
     """By clock, and `wall_seconds` and `calibration_seconds`."""
+    step_numbers: Floats
+    """The steps taken by each evaluation, also on a task that is counted in epochs."""
+    machines: NDArray[np.object_]
+    """A text that is equal where seconds can be compared."""
+    sampling: Sampling
+    searched: Mask
+    """Which modes were tuned on this task."""
+    imported: bool
+
+    @property
+    def clocks(self) -> tuple[Clock, ...]:
+        """The task's own: that of the final run, that with scouts, and seconds."""
+        return CLOCKS if self.task.steps is None else STEP_CLOCKS
+
+    @property
+    def planned(self) -> Mask:
+        return self.status != "unplanned"
+
+    @property
+    def lost(self) -> Mask:
+        """The trials that ended without a finite test score on the primary metric."""
+        return self.planned & (self.status != "missing") & np.isnan(self.primary())
 
     @property
     def scored(self) -> Mask:
@@ -63,6 +94,11 @@ class TaskResults:
         """Each mode's number of trials with `status`."""
         return (self.status == status).sum(axis=1)
 
+    def comparable(self, seconds: Floats, baseline: int) -> Floats:
+        """`seconds`, less those timed on another kind of machine than the baseline's same seed."""
+        alike = (self.machines == self.machines[baseline]) | (not self.sampling.paired)
+        return np.where(alike, seconds, np.nan)
+
     def margin(self, reference: Floats) -> float:
         """The task's margin in the metric's own units, against the scores `reference`."""
         scale = abs(float(mean_present(reference))) if self.task.relative_margin else 1.0
@@ -82,14 +118,28 @@ class TaskResults:
         arrival = self.arrival(target, clock)
         return np.where(np.isinf(arrival), self._budget(clock), arrival)
 
+    def window(self, target: float, clock: Clock) -> Window:
+        """`restricted`, and the time of one step after the evaluation before it."""
+        hit, seen = first_hit(self._meets(target)), self.restricted(target, clock)
+        time_before, steps_before = (
+            np.where(hit > 1, time_at(np.maximum(hit - 1, 0), curve), 0)
+            for curve in (self.curves[clock], self.step_numbers)
+        )
+        steps_between = np.maximum(time_at(hit, self.step_numbers) - steps_before, 1)
+        one_step = np.nan_to_num((seen - time_before) / steps_between)
+        return Window(np.where((hit > 0) & self.scored, time_before + one_step, seen), seen)
+
     def _budget(self, clock: Clock) -> Floats:
-        """What the task's epochs cost at each trial's own pace, or what it spent if more."""
-        pace = np.fmax.reduce(self.curves[clock], -1) / np.fmax.reduce(self.curves["epochs"], -1)
-        # A trial that ended before its first epoch has no pace, and must not gain by that.
+        """What the task's budget costs at each trial's own pace, or what it spent if more."""
+        in_steps = self.task.steps is not None and clock in STEP_CLOCKS
+        progress = self.curves["steps" if in_steps else "epochs"]
+        pace = np.fmax.reduce(self.curves[clock], -1) / np.fmax.reduce(progress, -1)
+        # A trial that ended before its first evaluation has no pace, and must not gain by that.
         pace = np.where(np.isnan(pace), np.fmax.reduce(pace, axis=None), pace)
         if clock != "train_seconds":
             pace = np.fmax(pace, 1)
-        return np.fmax(pace * self.task.epochs, self.totals[clock])
+        budget = self.task.steps if in_steps else None
+        return np.fmax(pace * (budget or self.task.epochs), self.totals[clock])
 
     def _meets(self, target: float) -> Mask:
         return self.sign * self.curves["val_score"] >= self.sign * target
@@ -100,7 +150,8 @@ class TaskResults:
 
 def task_results(study: Study) -> list[TaskResults]:
     """The results of each task, in the suite's order."""
-    frames = (study.trials, study.metrics, study.read("epochs", ["epoch", "optimizer", *_CURVES]))
+    epochs = study.read("epochs", ["epoch", "step", "optimizer", *_CURVES])
+    frames = (study.trials.assign(machine=hardware(study.trials)), study.metrics, epochs)
     return [
         _arrange(study.manifest, task, *rows)
         for task, *rows in zip(
@@ -117,7 +168,7 @@ def split_by_task(rows: pd.DataFrame, manifest: Manifest) -> list[pd.DataFrame]:
     return [rows.iloc[positions.get(task.name, [])] for task in manifest.tasks]
 
 
-class Grid:
+class Layout:
     """Lays one task's rows out as [mode, seed], or as [mode, seed, position] given `positions`."""
 
     def __init__(
@@ -151,18 +202,46 @@ def _arrange(
     metrics: pd.DataFrame,
     epochs: pd.DataFrame,
 ) -> TaskResults:
-    by_trial = Grid(manifest, trials[trials["status"].isin(SCORED)])
-    by_epoch = Grid(manifest, epochs, epochs["epoch"].to_numpy() - 1)
+    by_trial = Layout(manifest, trials[trials["status"].isin(SCORED)])
+    by_epoch = Layout(manifest, epochs, epochs["epoch"].to_numpy() - 1)
     kinds = metrics.groupby(["split", "metric"], sort=False)
-    scores = Grid(manifest, metrics, kinds.ngroup().to_numpy()).numbers("value")
+    scores = Layout(manifest, metrics, kinds.ngroup().to_numpy()).numbers("value")
+    curves = {"epochs": by_epoch.numbers("epoch")}
+    curves |= {column: by_epoch.numbers(column) for column in _CURVES}
+    totals = {column: by_trial.numbers(column) for column in _TOTALS}
+    step_numbers = by_epoch.numbers("step")
+    curves |= _step_clocks(task, curves, step_numbers)
+    totals |= _step_clocks(task, totals, np.fmax.reduce(step_numbers, axis=-1))
+
+    modes = tuple(mode.name for mode in manifest.modes)
+    planned = [np.isin(manifest.seeds, manifest.seeds_of(task.name, mode)) for mode in modes]
+    status = Layout(manifest, trials).texts("status", absent="missing")
+    searched = [
+        one.mode for one in manifest.searches if one.tasks is None or task.name in one.tasks
+    ]
     return TaskResults(
         task=task,
-        modes=tuple(mode.name for mode in manifest.modes),
+        modes=modes,
         seeds=manifest.seeds,
-        status=Grid(manifest, trials).texts("status", absent="missing"),
+        status=np.where(planned, status, "unplanned"),
         scores={kind: scores[..., index] for index, kind in enumerate(kinds.size().index)},
-        curves={"epochs": by_epoch.numbers("epoch")}
-        | {column: by_epoch.numbers(column) for column in _CURVES},
+        curves=curves,
         optimizers=by_epoch.texts("optimizer", absent=""),
-        totals={column: by_trial.numbers(column) for column in _TOTALS},
+        totals=totals,
+        step_numbers=step_numbers,
+        machines=by_trial.texts("machine", absent=""),
+        sampling=Sampling(manifest.paired, manifest.looks),
+        searched=np.array([mode in searched for mode in modes]),
+        imported=manifest.imported_from is not None,
     )
+
+
+def _step_clocks(
+    task: TaskEntry, clocks: Mapping[str, Floats], stored: Floats
+) -> dict[str, Floats]:
+    """`clocks` in steps; NaN for a task that is counted in epochs."""
+    interval = task.eval_every or np.nan
+    nominal = np.minimum(clocks["epochs"] * interval, task.steps or np.nan)
+    steps = np.where(np.isnan(stored) | (task.steps is None), nominal, stored)
+    scouts = (clocks["epoch_equivalents"] - clocks["epochs"]) * interval
+    return {"steps": steps, "step_equivalents": steps + scouts}

@@ -8,8 +8,10 @@ from analysis.errors import StudyError, suggestion
 from analysis.output.records import to_json
 from analysis.output.words import listing
 from analysis.provenance import Origin, origins
+from analysis.report.budgets import BudgetSpeedup, budget_speedups
 from analysis.report.caveats import caveats
 from analysis.report.comparisons import Comparison, compare_all
+from analysis.report.leaders import Leader, leaders
 from analysis.report.resampling import Tradeoff, against_hindsight, against_longest_scouts
 from analysis.report.series import TaskSeries, task_series
 from analysis.report.standings import Profile, Rank, mean_ranks, profiles
@@ -31,12 +33,14 @@ class Report:
     study: str
     baseline: str
     provisional: bool
+    leaders: tuple[Leader, ...]
     verdicts: tuple[Verdict, ...]
     caveats: tuple[str, ...]
     comparisons: tuple[Comparison, ...]
     scores: tuple[Score, ...]
     time_to_target: tuple[TimeToTarget, ...]
     speedups: tuple[Speedup, ...]
+    budget_speedups: tuple[BudgetSpeedup, ...]
     costs: tuple[Cost, ...]
     rewards: tuple[Reward, ...]
     ranks: tuple[Rank, ...]
@@ -77,12 +81,14 @@ def build_report(
         study=study.name,
         baseline=baseline,
         provisional=len(study.trials) < len(manifest.trials()),
+        leaders=leaders(tasks),
         verdicts=judge(tasks, baseline),
         caveats=caveats(study, manifest, tuning),
         comparisons=compare_all(tasks, baseline),
         scores=tuple(row for results in tasks for row in scores(results)),
         time_to_target=tuple(row for results in tasks for row in times_to_target(results)),
         speedups=tuple(row for results in tasks for row in speedups(results, baseline)),
+        budget_speedups=budget_speedups(tasks, baseline),
         costs=tuple(row for results in tasks for row in costs(results, baseline)),
         rewards=tuple(rewards(study.read("events", ["kind", "member", "value"], roulettes))),
         ranks=mean_ranks(tasks),

@@ -1,17 +1,19 @@
-"""Paired comparisons of final scores."""
+"""Comparisons of final scores."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from analysis.output.words import decimals_for, finite
 from analysis.results import TaskResults
 from analysis.stats import Floats
-from analysis.stats.paired import estimate, holm, mean_present, sign_flip
+from analysis.stats.paired import holm, mean_present, sign_flip
 
 _LOWER_IS_BETTER = {"loss", "deviance", "rmse", "mae"}
+"""For metrics whose direction the manifest does not give."""
 _ROUNDING = 1e-7
 
 Pair = tuple[int, int]
@@ -20,13 +22,19 @@ Pair = tuple[int, int]
 
 @dataclass(frozen=True)
 class Comparison:
-    """A mode minus its baseline, over the `n` seeds on which both have a score."""
+    """A mode minus its baseline, over the `n` seeds on which both have a score.
+
+    `test` is "sequential" where seeds stopped early. The interval and p-values allow for that;
+    means, effect size, wins and losses are only descriptive. It is "welch" without pairs: `n` is
+    then the smaller side's, and no seed is won or lost. Only "paired" has a permutation test.
+    """
 
     task: str
     mode: str
     baseline: str
     split: str
     metric: str
+    test: Literal["paired", "sequential", "welch"]
     n: int
     mean: float | None
     baseline_mean: float | None
@@ -66,23 +74,26 @@ def compare(
     if not pairs:
         return []
     scores = results.scores.get((split, metric), np.full(results.status.shape, np.nan))
-    ours, theirs = scores[np.transpose(pairs)]
-    differences = ours - theirs
-    difference = estimate(differences)
+    sampling = results.sampling
+    ours, theirs = sampling.compared(*scores[np.transpose(pairs)])
+    difference = sampling.difference(ours, theirs)
+    permutable = sampling.paired and not sampling.looks
     low, high = difference.interval()
     numbers = {
-        "mean": mean_present(np.where(np.isnan(differences), np.nan, ours)),
-        "baseline_mean": mean_present(np.where(np.isnan(differences), np.nan, theirs)),
+        "mean": mean_present(ours),
+        "baseline_mean": mean_present(theirs),
         "mean_difference": difference.mean,
         "ci_low": low,
         "ci_high": high,
         "p_value": difference.p_value,
         "p_holm": difference.p_value,
-        "p_permutation": sign_flip(differences),
+        "p_permutation": sign_flip(ours - theirs) if permutable else np.full(len(pairs), np.nan),
         "effect_size": difference.effect_size,
     }
     gains = _merit(results, metric, ours) - _merit(results, metric, theirs)
-    wins, losses, ties = (side.sum(axis=-1) for side in (gains > 0, gains < 0, gains == 0))
+    wins, losses, ties = (
+        (side & sampling.paired).sum(axis=-1) for side in (gains > 0, gains < 0, gains == 0)
+    )
     return [
         Comparison(
             task=results.task.name,
@@ -90,6 +101,7 @@ def compare(
             baseline=results.modes[base],
             split=split,
             metric=metric,
+            test="paired" if permutable else "sequential" if sampling.looks else "welch",
             n=int(difference.n[row]),
             **{name: finite(values[row]) for name, values in numbers.items()},
             wins=int(wins[row]),
@@ -129,4 +141,5 @@ def _merit(results: TaskResults, metric: str, scores: Floats) -> Floats:
         return results.sign * scores
     if metric == "calibration":
         return -np.abs(scores - 1)
-    return -scores if metric in _LOWER_IS_BETTER else scores
+    known = "min" if metric in _LOWER_IS_BETTER else "max"
+    return scores if results.task.directions.get(metric, known) == "max" else -scores

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from analysis.results import Grid, TaskResults
+from analysis.results import Layout, TaskResults
 from analysis.stats import Floats, Mask
 from analysis.stats.paired import estimate, mean_present
 from analysis.store import Manifest
@@ -83,4 +83,4 @@ def _roc(manifest: Manifest, rows: pd.DataFrame) -> Band | None:
     if rows.empty:
         return None
     grid, points = np.unique(rows["fpr"].to_numpy(), return_inverse=True)
-    return _band(grid, Grid(manifest, rows, points).numbers("tpr"))
+    return _band(grid, Layout(manifest, rows, points).numbers("tpr"))

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from analysis.output.words import finite
 from analysis.results import TaskResults
-from analysis.stats import Floats
+from analysis.stats import Floats, Mask
 from analysis.stats.paired import mean_present
-from analysis.stats.ranking import performance_profile, performance_ratios, ranks
+from analysis.stats.profiles import performance_profile, performance_ratios
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,9 @@ class Rank:
     mean_rank: float | None
     tasks: int
     n: int
-    """The task-and-seed pairs in which every mode has a score."""
+    """The task-and-seed pairs in which it is ranked. Unpaired runs rank once a task, by mean."""
+    failed: int
+    """Its trials that ended without a score, which rank last."""
 
 
 @dataclass(frozen=True)
@@ -37,12 +40,13 @@ class Profile:
 
 
 def mean_ranks(tasks: Sequence[TaskResults]) -> tuple[Rank, ...]:
-    placed = np.stack([ranks(results.sign * results.primary()) for results in tasks], axis=1)
-    ranked = ~np.isnan(placed[0])
-    means = mean_present(mean_present(placed))
+    placed = [_ranks(results) for results in tasks]
+    means = mean_present(np.transpose([mean_present(ranks) for ranks in placed]))
+    counts = np.transpose([np.isfinite(ranks).sum(axis=1) for ranks in placed])
+    failed = np.sum([results.lost.sum(axis=1) for results in tasks], axis=0)
     return tuple(
-        Rank(mode, finite(mean), int(ranked.any(axis=1).sum()), int(ranked.sum()))
-        for mode, mean in zip(tasks[0].modes, means, strict=True)
+        Rank(mode, finite(mean), int((n > 0).sum()), int(n.sum()), int(lost))
+        for mode, mean, n, lost in zip(tasks[0].modes, means, counts, failed, strict=True)
     )
 
 
@@ -58,10 +62,40 @@ def profiles(tasks: Sequence[TaskResults]) -> tuple[Profile, ...]:
     )
 
 
+def _ranks(results: TaskResults) -> Floats:
+    """1 for the best, and ties share their mean rank."""
+    merit = np.where(results.lost, -np.inf, results.sign * results.primary())
+    merit = np.where(_entered(results), merit, np.nan)
+    if not results.sampling.paired:
+        merit = mean_present(merit)[:, None]
+    return pd.DataFrame(merit).rank(ascending=False).to_numpy()
+
+
+def _entered(results: TaskResults) -> Mask:
+    """The trials that have ended; if paired, on the seeds where those of all modes have.
+
+    A mode in which none has ended holds up no other.
+    """
+    ended = results.scored | results.lost
+    if not results.sampling.paired:
+        return ended
+    return ended & ended[ended.any(axis=1)].all(axis=0)
+
+
 def _median_costs(results: TaskResults) -> list[Floats]:
-    shared = results.scored.all(axis=0)
+    """A failed trial never arrives."""
+    entered = _entered(results)
+    if not entered.any():
+        return []
+    arrivals = (results.arrival(target, "epoch_equivalents") for target in results.task.targets)
     return [
-        np.median(results.arrival(target, "epoch_equivalents")[:, shared], axis=1)
-        for target in results.task.targets
-        if shared.any()
+        np.array(
+            [
+                np.median(times[taken]) if taken.any() else np.inf
+                for times, taken in zip(
+                    np.where(results.scored, arrival, np.inf), entered, strict=True
+                )
+            ]
+        )
+        for arrival in arrivals
     ]

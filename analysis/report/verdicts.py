@@ -9,8 +9,9 @@ import numpy as np
 from analysis.output import words
 from analysis.report.comparisons import Comparison, Pair, against, compare, decimals_of
 from analysis.results import TaskResults
-from analysis.stats import ALPHA, Floats
+from analysis.stats import ALPHA, Mask
 from analysis.stats.decision import MOST_SEEDS, decide, seeds_to_decide
+from analysis.stats.sequential import Family
 
 Word = Literal["better", "worse", "equivalent", "undecided", "incomplete"]
 
@@ -21,6 +22,9 @@ _CLAIMS: dict[Word, str] = {
     "undecided": "{mode} against {baseline} on {task} is undecided",
     "incomplete": "{mode} against {baseline} on {task} is incomplete",
 }
+_USUAL_MAXIMUM = 20
+_SEQUENTIAL_EXCESS = 1.1
+"""The seeds that a sequential test may need for the power of a fixed one, as a multiple."""
 
 
 @dataclass(frozen=True)
@@ -44,27 +48,59 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class _Case:
-    """One verdict's evidence."""
+class Contest:
+    """Two modes on one task, as their primary test scores compare."""
 
     results: TaskResults
     pair: Pair
+
+    @property
+    def planned(self) -> Mask:
+        """[side, seed]: the trials that take part. Of paired ones, those planned for both."""
+        planned = self.results.planned[list(self.pair)]
+        return planned & planned[::-1] if self.results.sampling.paired else planned
+
+    def having(self, status: str) -> Mask:
+        return self.planned & (self.results.status[list(self.pair)] == status)
+
+    @property
+    def unscored(self) -> Mask:
+        return self.planned & np.isnan(self.results.primary()[list(self.pair)])
+
+    @property
+    def whole(self) -> bool:
+        return bool(self.planned.any(axis=1).all() and not self.unscored.any())
+
+
+def family_of(contests: Sequence[Contest]) -> Family:
+    scores, diverged = [], []
+    for one in contests:
+        merit = one.results.sign * one.results.primary()[list(one.pair)]
+        scores.append(np.where(one.planned, merit, np.nan))
+        # Cross-multiplied, so that sides with unequal numbers of runs compare by their shares.
+        ours, theirs = one.having("diverged") * one.planned.sum(axis=1)[::-1, None]
+        diverged.append(ours - theirs)
+    ours, theirs = np.swapaxes(scores, 0, 1)
+    margins = np.array([one.results.task.margin for one in contests])
+    relative = np.array([one.results.task.relative_margin for one in contests])
+    return Family(ours, theirs, np.array(diverged), margins, relative)
+
+
+@dataclass(frozen=True)
+class _Case(Contest):
     comparison: Comparison
     decimals: int
 
-    @property
-    def gains(self) -> Floats:
-        ours, theirs = self.results.primary()[list(self.pair)]
-        return self.results.sign * (ours - theirs)
 
-    @property
-    def margin(self) -> float:
-        return self.results.margin(self.results.primary()[self.pair[1]])
-
-    def tally(self, status: str) -> tuple[int, int]:
-        """The mode's and the baseline's number of trials with `status`."""
-        ours, theirs = self.results.count(status)[list(self.pair)]
-        return int(ours), int(theirs)
+@dataclass(frozen=True)
+class _Finding:
+    word: Word
+    p_holm: float | None
+    margin: float
+    ahead: bool
+    tied: bool
+    unstable: bool
+    needed: int | None
 
 
 def judge(tasks: Sequence[TaskResults], baseline: str) -> tuple[Verdict, ...]:
@@ -72,14 +108,24 @@ def judge(tasks: Sequence[TaskResults], baseline: str) -> tuple[Verdict, ...]:
     cases = [case for results in tasks for case in _cases(results, baseline)]
     if not cases:
         return ()
-    decision = decide([case.gains for case in cases], [case.margin for case in cases])
+    family, sampling = family_of(cases), tasks[0].sampling
+    evidence = family.evidence(sampling, np.array([case.whole for case in cases]))
+    decision = decide(evidence)
+    margins, unstable = family.absolute_margins, family.unstable
     provisional = any(results.count("missing").any() for results in tasks)
-    return tuple(
-        _verdict(case, cast(Word, str(word)), words.finite(p), bool(tied), len(cases), provisional)
-        for case, word, p, tied in zip(
-            cases, decision.word, decision.p_holm, decision.tied, strict=True
-        )
-    )
+
+    def finding(row: int) -> _Finding:
+        word = cast(Word, str(decision.word[row])) if cases[row].whole else "incomplete"
+        needed = None
+        if word == "undecided" and not evidence.barred[row] and not unstable[row]:
+            gain = sampling.difference(family.ours[row], family.theirs[row])
+            needed = seeds_to_decide(gain, margins[row], len(cases))
+        flags = (bool(flag[row]) for flag in (evidence.ahead, evidence.tied, unstable))
+        ahead, tied, is_unstable = flags
+        p_holm = words.finite(decision.p_holm[row])
+        return _Finding(word, p_holm, float(margins[row]), ahead, tied, is_unstable, needed)
+
+    return tuple(_verdict(case, finding(row), provisional) for row, case in enumerate(cases))
 
 
 def _cases(results: TaskResults, baseline: str) -> list[_Case]:
@@ -89,60 +135,62 @@ def _cases(results: TaskResults, baseline: str) -> list[_Case]:
     return [_Case(results, *both, decimals) for both in zip(pairs, comparisons, strict=True)]
 
 
-def _verdict(
-    case: _Case, word: Word, p_holm: float | None, tied: bool, family: int, provisional: bool
-) -> Verdict:
-    row, needed, remark = case.comparison, None, ""
-    diverged, baseline_diverged = case.tally("diverged")
-    if row.n < len(case.results.seeds):
-        word, remark = "incomplete", _gaps(case)
-    elif diverged > baseline_diverged and word != "worse":
-        word, remark = "undecided", "A mode that diverges more often is never better or equivalent."
-    elif row.n == 1:
-        remark = "One seed cannot tell a difference from chance."
-    elif tied:
-        remark = "Every seed gave this same difference, which so few seeds can do by chance."
-    elif word == "undecided":
-        needed = seeds_to_decide(case.gains, case.margin, family)
-        remark = (
-            f"About {needed} seeds in all would decide it."
-            if needed
-            else f"It would take more than {MOST_SEEDS:,} seeds to decide."
-        )
-    elif word == "equivalent" and p_holm is not None and p_holm < ALPHA:
-        side = "ahead" if case.gains.mean() > 0 else "behind"
-        remark = f"It is measurably {side}, by less than that margin."
-
-    claim = _CLAIMS[word].format(**vars(row), margin=case.margin)
-    parts = [f"{claim}: {_evidence(case, p_holm)}.", _divergence(case), remark]
-    if provisional and word != "incomplete":
+def _verdict(case: _Case, found: _Finding, provisional: bool) -> Verdict:
+    row = case.comparison
+    claim = _CLAIMS[found.word].format(**vars(row), margin=found.margin)
+    parts = [
+        f"{claim}{_tuning(case)}: {_evidence(case, found.p_holm)}.",
+        _divergence(case),
+        _lone_runs(case),
+        _remark(case, found),
+    ]
+    if provisional and found.word != "incomplete":
         parts.append("This is provisional until the study has ended.")
+    elif found.word == "undecided" and not found.unstable:
+        parts.append(_way_on(case, found))
     return Verdict(
-        *(row.task, row.mode, row.baseline, row.metric, word, " ".join(filter(None, parts))),
+        *(row.task, row.mode, row.baseline, row.metric, found.word, " ".join(filter(None, parts))),
         provisional=provisional,
         mean_difference=row.mean_difference,
-        margin=words.finite(case.margin),
-        p_holm=p_holm,
-        seeds_needed=needed,
+        margin=words.finite(found.margin),
+        p_holm=found.p_holm,
+        seeds_needed=found.needed,
     )
 
 
+def _tuning(case: _Case) -> str:
+    ours, theirs = case.results.searched[list(case.pair)]
+    if ours == theirs:
+        return ""
+    return f", but only {case.comparison.mode if ours else case.comparison.baseline} was tuned"
+
+
 def _evidence(case: _Case, p_holm: float | None) -> str:
-    row, planned = case.comparison, len(case.results.seeds)
+    row = case.comparison
     if row.n == 0:
         return "no seed has a score for both"
-    seeds = words.count(row.n, "seed") if row.n == planned else f"{row.n} of {planned} seeds"
     if row.ties == row.n:
-        return f"test {row.metric} is identical on {seeds}"
+        return f"test {row.metric} is identical on {_sample(case)}"
     difference = f"test {row.metric} {words.number(row.mean_difference, case.decimals, '+')}"
     if row.ci_low is None:
-        return f"{difference} on {seeds}"
+        return f"{difference} on {_sample(case)}"
     span = words.interval(row.ci_low, row.ci_high, case.decimals)
-    return f"{difference} (95% interval {span}, Holm p {words.p_value(p_holm)}, {seeds})"
+    return f"{difference} (95% interval {span}, Holm p {words.p_value(p_holm)}, {_sample(case)})"
+
+
+def _sample(case: _Case) -> str:
+    n, planned, sampling = case.comparison.n, case.planned[0].sum(), case.results.sampling
+    if not sampling.paired:
+        ours, theirs = (case.planned & ~case.unscored).sum(axis=1)
+        return f"{ours} and {theirs} unpaired runs, Welch's test"
+    if n < planned:
+        return f"{n} of {planned} seeds"
+    seeds = words.count(n, "seed")
+    return f"{seeds} of at most {sampling.looks[-1]}" if sampling.looks else seeds
 
 
 def _divergence(case: _Case) -> str:
-    ours, theirs = case.tally("diverged")
+    ours, theirs = case.having("diverged").sum(axis=1).tolist()
     if not ours + theirs:
         return ""
     return (
@@ -151,13 +199,56 @@ def _divergence(case: _Case) -> str:
     )
 
 
+def _lone_runs(case: _Case) -> str:
+    """Of imported runs, those that have no partner, which may have crashed unrecorded."""
+    results = case.results
+    if not results.imported or not case.planned.any():
+        return ""
+    lone = results.planned[list(case.pair)] & ~case.planned
+    return " ".join(
+        f"{results.modes[mode]} has no run for {'seed' if len(seeds) == 1 else 'seeds'} "
+        f"{words.listing(seeds)}, so the other's {'is' if len(seeds) == 1 else 'are'} left out."
+        for mode, side in zip(case.pair, lone[::-1], strict=True)
+        if len(seeds := np.compress(side, results.seeds))
+    )
+
+
+def _remark(case: _Case, found: _Finding) -> str:
+    if found.word == "incomplete":
+        return _gaps(case)
+    if found.word == "equivalent" and found.p_holm is not None and found.p_holm < ALPHA:
+        return f"It is measurably {'ahead' if found.ahead else 'behind'}, by less than that margin."
+    if found.word != "undecided":
+        return ""
+    if found.unstable:
+        return "A mode that diverges more often is never better or equivalent."
+    if case.comparison.n == 1:
+        return "One seed cannot tell a difference from chance."
+    if found.tied:
+        return "Every seed gave this same difference, which so few seeds can do by chance."
+    if found.needed:
+        return f"About {found.needed} seeds in all would decide it."
+    return f"It would take more than {MOST_SEEDS:,} seeds to decide."
+
+
+def _way_on(case: _Case, found: _Finding) -> str:
+    if case.results.imported or case.results.sampling.looks:
+        return ""
+    wanted = 10 * np.ceil((found.needed or case.comparison.n) * _SEQUENTIAL_EXCESS / 10)
+    most = int(np.clip(wanted, _USUAL_MAXIMUM, MOST_SEEDS))
+    return f"A new study with `seeds: {{max: {most}}}` adds seeds only while it is undecided."
+
+
 def _gaps(case: _Case) -> str:
-    pair = list(case.pair)
-    unscored = case.results.scored[pair] & np.isnan(case.results.primary()[pair])
+    row = case.comparison
+    for name, planned in zip((row.mode, row.baseline), case.pair, strict=True):
+        if not case.results.planned[planned].any():
+            return f"{name} has no runs on this task."
+    failed, missing = (int(case.having(status).sum()) for status in ("failed", "missing"))
     gaps = {
-        "failed": sum(case.tally("failed")),
-        "not yet ended": sum(case.tally("missing")),
-        "without a finite score": int(unscored.sum()),
+        "failed": failed,
+        "not yet ended": missing,
+        "without a finite score": int(case.unscored.sum()) - failed - missing,
     }
     counts = words.listing(f"{n} {state}" for state, n in gaps.items() if n)
-    return f"Of the two modes' {2 * len(case.results.seeds)} trials: {counts}."
+    return f"Of the two modes' {case.planned.sum()} trials: {counts}." if counts else ""

@@ -1,4 +1,4 @@
-"""Tests and intervals on paired differences."""
+"""Tests and intervals on means and differences."""
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtr, stdtrit
 
 from analysis.stats import ALPHA, Floats
+from analysis.stats.boundaries import Looks, repeated_p, threshold
 
 EXACT_SEEDS = 15
 """Up to this many seeds, the permutation test tries every pattern of signs."""
+_SINGLE_PRECISION = 1e-6
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,14 @@ class Estimate:
     n: NDArray[np.int64]
     mean: Floats
     sd: Floats
+    looks: Looks = ()
+    """Of a sequential study. P-values and intervals then hold at whichever look it stops."""
+    welch_degrees: Floats | None = None
+
+    @property
+    def degrees_of_freedom(self) -> Floats:
+        plain = np.where(self.n > 1, self.n - 1, np.nan)
+        return plain if self.welch_degrees is None else self.welch_degrees
 
     @property
     def standard_error(self) -> Floats:
@@ -33,23 +43,35 @@ class Estimate:
     @property
     def p_value(self) -> Floats:
         """Two-sided, against a mean of zero."""
-        return 2 * stdtr(self.n - 1, -np.abs(_ratio(self.mean, self.standard_error)))
+        return 2 * self._tail(np.abs(self.mean))
 
     def p_above(self, limit: ArrayLike) -> Floats:
         """One-sided: small when the mean exceeds `limit`."""
-        return stdtr(self.n - 1, -_ratio(self.mean - np.asarray(limit), self.standard_error))
+        return self._tail(self.mean - np.asarray(limit))
+
+    def p_within(self, margin: ArrayLike) -> Floats:
+        """The larger p of two one-sided tests: small when the mean lies within ± `margin`."""
+        return self._tail(np.asarray(margin) - np.abs(self.mean))
+
+    def with_spread(self, least: ArrayLike) -> Estimate:
+        """With a standard deviation of at least `least`."""
+        return replace(self, sd=np.maximum(self.sd, least))
 
     def rounded_to(self, step: ArrayLike) -> Estimate:
         """With no less spread than two roundings to `step` give, unless the mean is zero.
 
         Whole epochs often differ alike on a few seeds by luck, which would make t infinite.
         """
-        least = np.where(self.mean == 0, 0, np.asarray(step) / np.sqrt(6))
-        return replace(self, sd=np.maximum(self.sd, least))
+        return self.with_spread(np.where(self.mean == 0, 0, np.asarray(step) / np.sqrt(6)))
 
     def interval(self, level: float = 1 - ALPHA) -> tuple[Floats, Floats]:
-        half = stdtrit(self.n - 1, (1 + level) / 2) * self.standard_error
+        missed = threshold(1 - level, self.n, self.looks) if self.looks else 1 - level
+        half = stdtrit(self.degrees_of_freedom, 1 - missed / 2) * self.standard_error
         return self.mean - half, self.mean + half
+
+    def _tail(self, distance: Floats) -> Floats:
+        p = stdtr(self.degrees_of_freedom, -_ratio(distance, self.standard_error))
+        return np.maximum(repeated_p(2 * p, self.n, self.looks) / 2, p) if self.looks else p
 
 
 def mean_present(values: ArrayLike) -> Floats:
@@ -59,13 +81,57 @@ def mean_present(values: ArrayLike) -> Floats:
         return np.nansum(values, axis=-1) / (~np.isnan(values)).sum(axis=-1)
 
 
-def estimate(values: ArrayLike) -> Estimate:
+def estimate(values: ArrayLike, looks: Looks = ()) -> Estimate:
     """The mean of `values`. Given paired differences, this is the paired t-test."""
     values = np.asarray(values, dtype=float)
     n, mean = (~np.isnan(values)).sum(axis=-1), mean_present(values)
     with np.errstate(over="ignore"):
         squares = np.nansum((values - np.expand_dims(mean, -1)) ** 2, axis=-1)
-    return Estimate(n, mean, np.sqrt(squares / np.where(n > 1, n - 1, np.nan)))
+    return Estimate(n, mean, np.sqrt(squares / np.where(n > 1, n - 1, np.nan)), looks)
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How a study's seeds came about, which decides the test for a difference."""
+
+    paired: bool = True
+    looks: Looks = ()
+
+    def difference(self, ours: ArrayLike, theirs: ArrayLike) -> Estimate:
+        """`ours` minus `theirs`, by the paired t-test or, without pairs, by Welch's."""
+        ours, theirs = np.broadcast_arrays(np.asarray(ours, float), np.asarray(theirs, float))
+        if not self.paired:
+            return _welch(estimate(ours), estimate(theirs))
+        difference = estimate(ours - theirs, self.looks)
+        if not self.looks:
+            return difference
+        # Scores in whole examples often differ alike on three seeds, which must not end a study.
+        step = np.fmin(*(_least_step(side) for side in self.compared(ours, theirs)))
+        return difference.with_spread(np.nan_to_num(step) / np.sqrt(6))
+
+    def compared(self, ours: Floats, theirs: Floats) -> tuple[Floats, Floats]:
+        """The values that enter the difference: if paired, those on seeds that both sides have."""
+        lone = np.isnan(ours + theirs) & self.paired
+        return np.where(lone, np.nan, ours), np.where(lone, np.nan, theirs)
+
+
+def _welch(ours: Estimate, theirs: Estimate) -> Estimate:
+    """`n` is the smaller side's, and `sd` that of `n` pairs with the same standard error."""
+    n, variance = np.minimum(ours.n, theirs.n), ours.standard_error**2 + theirs.standard_error**2
+    shares = sum(
+        _ratio(side.standard_error**2, variance) ** 2 / side.degrees_of_freedom
+        for side in (ours, theirs)
+    )
+    degrees = 1 / np.where(variance == 0, 1 / np.maximum(n - 1, 1), shares)
+    return Estimate(n, ours.mean - theirs.mean, np.sqrt(variance * n), welch_degrees=degrees)
+
+
+def _least_step(scores: Floats) -> Floats:
+    """The smallest gap between two different scores, which no rounding of them exceeds."""
+    ordered = np.sort(scores, axis=-1)
+    gaps = np.diff(ordered, axis=-1)
+    real = gaps > _SINGLE_PRECISION * np.abs(ordered[..., 1:])
+    return np.fmin.reduce(np.where(real, gaps, np.nan), axis=-1, initial=np.nan)
 
 
 def sign_flip(differences: ArrayLike) -> Floats:

@@ -3,9 +3,9 @@ import pytest
 from scipy import stats
 
 from analysis.stats.arrival import first_hit, held_from, paired_ratio
-from analysis.stats.decision import decide, seeds_to_decide
+from analysis.stats.decision import decide, seeds_to_decide, weigh
 from analysis.stats.paired import estimate, holm, sign_flip
-from analysis.stats.ranking import performance_profile, performance_ratios, ranks
+from analysis.stats.profiles import performance_profile, performance_ratios
 
 
 def ten_differences(mean, t):
@@ -80,11 +80,6 @@ def test_first_hit_and_hold_on_curves_worked_by_hand():
     assert held_from(meets, lengths=[5, 5, 5, 3]).tolist() == [4, 0, 0, 2]
 
 
-def test_ranks_share_ties_like_scipy_and_skip_incomplete_columns():
-    gains = np.array([[3, 1, 1], [1, 1, np.nan], [2, 5, 2]])
-    assert np.array_equal(ranks(gains), stats.rankdata(-gains, axis=0), equal_nan=True)
-
-
 def test_a_performance_profile_worked_by_hand():
     ratios = performance_ratios([[10, 30, np.inf, np.inf], [20, 10, 5, np.inf]])
     assert performance_profile(ratios, [1, 2, 3]).tolist() == [[0.25, 0.25, 0.5], [0.5, 0.75, 0.75]]
@@ -104,7 +99,7 @@ def test_95_percent_intervals_cover_the_truth_95_percent_of_the_time(n):
 def test_a_null_study_rarely_has_any_false_verdict(tasks, modes):
     scores = np.random.default_rng(1).normal(size=(20_000, tasks, modes, 10))
     gains = (scores[:, :, 1:] - scores[:, :, :1]).reshape(20_000, -1, 10)
-    false = np.isin(decide(gains, 0).word, ["better", "worse"]).any(axis=1)
+    false = np.isin(decide(weigh(estimate(gains), 0)).word, ["better", "worse"]).any(axis=1)
     assert 0.03 < false.mean() < 0.055
 
 
@@ -112,14 +107,14 @@ def test_a_null_study_rarely_has_any_false_verdict(tasks, modes):
 def test_scores_in_whole_examples_that_tie_by_luck_are_no_false_verdict(seeds):
     correct = np.random.default_rng(2).normal(350, 1, (2, 20_000, 1, seeds)).round()
     gains = np.float32(correct[0] / 360).astype(float) - np.float32(correct[1] / 360)
-    assert np.isin(decide(gains, 0).word, ["better", "worse"]).mean() < 0.055
+    assert np.isin(decide(weigh(estimate(gains), 0)).word, ["better", "worse"]).mean() < 0.055
 
 
 @pytest.mark.parametrize(("mean", "margin"), [(0.5, 0.1), (0.05, 0.6)])
 def test_the_seeds_suggested_decide_about_four_times_in_five(mean, margin):
-    needed = seeds_to_decide(mean + stats.zscore(np.arange(5), ddof=1), margin, family=1)
+    needed = seeds_to_decide(estimate(mean + stats.zscore(np.arange(5), ddof=1)), margin, family=1)
     gains = np.random.default_rng(3).normal(mean, 1, (5_000, 1, needed))
-    assert 0.72 < np.mean(decide(gains, margin).word != "undecided") < 0.9
+    assert 0.72 < np.mean(decide(weigh(estimate(gains), margin)).word != "undecided") < 0.9
 
 
 @pytest.mark.parametrize(

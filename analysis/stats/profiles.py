@@ -1,20 +1,9 @@
-"""Summaries across tasks. Modes lie along the first axis."""
+"""Performance profiles. Modes lie along the first axis."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from analysis.stats import Floats
-
-
-def ranks(gains: ArrayLike) -> Floats:
-    """Each mode's rank in each column: 1 for the highest, and ties share their mean rank.
-
-    A column in which any mode is missing ranks nobody.
-    """
-    gains = np.asarray(gains, dtype=float)
-    above = (gains[None] > gains[:, None]).sum(axis=1)
-    level = (gains[None] == gains[:, None]).sum(axis=1)
-    return np.where(np.isnan(gains).any(axis=0), np.nan, above + (level + 1) / 2)
 
 
 def performance_ratios(times: ArrayLike) -> Floats:
