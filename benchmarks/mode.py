@@ -2,9 +2,8 @@
 
 import json
 import math
-from collections import UserString
-from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -19,32 +18,15 @@ from pydantic import (
 
 from benchmarks.errors import unknown
 from benchmarks.paths import Paths
-from benchmarks.plugins import is_plugin, load_plugin, plugin_identity
+from benchmarks.plugins import is_plugin
+from benchmarks.recipe import Recipe
 from benchmarks.schedule import Schedule
 from benchmarks.search import Range
-from benchmarks.settings import Name, Settings, refusal, refuse_unknown_keys
-from benchmarks.task import Task
-from roulette_core import Member, ResamplingSettings, RouletteSettings, optimizer_names
+from benchmarks.settings import Name, Settings, refusal
+from benchmarks.training.budget import Budget
+from benchmarks.training.strategies import MIXTURES, FixedSpec, StrategySpec
+from roulette_core import optimizer_names
 from roulette_core.settings import checked_window
-
-Kind = Literal["fixed", "roulette", "resampling", "one-shot"]
-Resolver = Callable[[str], Callable[..., Any]]
-
-_MIXTURES: dict[str, Kind] = {
-    "roulette": "roulette",
-    "resampling": "resampling",
-    "one-shot": "one-shot",
-}
-_SCALES = {"roulette": ("lr", "weight_decay"), "resampling": ("lr",), "one-shot": ("lr",)}
-_OF_THE_TASK = {"direction", "min_delta", "max_epochs"}
-_HOLD_MEMBERS = ("pool", "backups", "candidates", "warmup_optimizer")
-
-
-class _StandIn(UserString):
-    """Takes a plug-in's place where settings are checked or hashed, and nothing is built."""
-
-    def __call__(self) -> None:
-        raise TypeError(f"{self} was not loaded")
 
 
 class Mode(Settings):
@@ -66,7 +48,7 @@ class Mode(Settings):
     @field_validator("optimizer")
     @classmethod
     def _is_known(cls, optimizer: str) -> str:
-        known = [*_MIXTURES, *optimizer_names()]
+        known = [*MIXTURES, *optimizer_names()]
         if is_plugin(optimizer):
             return optimizer
         if optimizer.endswith(".py"):
@@ -85,34 +67,26 @@ class Mode(Settings):
         return {"name": schedule} if isinstance(schedule, str) else schedule
 
     @model_validator(mode="after")
-    def _rates_are_numbers(self) -> Self:
+    def _arguments_fit(self) -> Self:
         for name in self.args.keys() & {"lr", "weight_decay"}:
             value = self.args[name]
             is_number = isinstance(value, int | float) and not isinstance(value, bool)
-            # Some optimizers choose their own rate when they are given none.
-            if not (is_number and 0 <= value < math.inf) and (value, self.kind) != (None, "fixed"):  # type: ignore[operator]
+            # Some optimizers choose their own learning rate when they are given none.
+            if value is not None and not (is_number and 0 <= value < math.inf):  # type: ignore[operator]
                 raise refusal(f"should be a number of at least 0, not {value!r}", "args", name)
-        return self
-
-    @model_validator(mode="after")
-    def _arguments_fit_a_mixture(self) -> Self:
-        if self.kind == "fixed":
-            return self
-        scales = _SCALES[self.kind]
-        fields = (RouletteSettings if self.kind == "roulette" else ResamplingSettings).model_fields
-        refuse_unknown_keys(self.args, {*scales, *fields} - _OF_THE_TASK, "args")
-        try:
-            self._mixture(_StandIn)
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise refusal(
-                first["msg"].removeprefix("Value error, "), "args", *first["loc"]
-            ) from None
+        self.strategy.check()
         return self
 
     @property
-    def kind(self) -> Kind:
-        return _MIXTURES.get(self.optimizer, "fixed")
+    def strategy(self) -> StrategySpec:
+        return MIXTURES.get(self.optimizer, FixedSpec)(self)
+
+    @property
+    def kind(self) -> Any:
+        return self.strategy.kind
+
+    def resampling_settings(self) -> Any:
+        return self.strategy.settings()  # type: ignore[attr-defined]
 
     def on_task(
         self, task: str, point: Mapping[str, JsonValue] | None = None, name: str | None = None
@@ -132,79 +106,23 @@ class Mode(Settings):
         except ValidationError as error:
             raise ValueError(f"with {changes}: {error.errors()[0]['msg']}") from None
 
-    def check_budget(self, task: Task) -> None:
-        """Refuse a task so short that the mode would silently be another."""
-        needed: dict[str, float] = {}
-        if self.kind == "roulette":
-            needed["the roulette's warm-up (args.warmup_epochs)"] = (
-                self.roulette_settings().earliest_warmup_end()
-            )
-        if self.schedule:
-            needed["the schedule's warm-up"] = self.schedule.warmup_epochs
-            needed["the wait for the schedule's first drop (schedule.at)"] = min(
-                self.schedule.at, default=0
-            )
-        for phase, length in needed.items():
-            if length >= task.epochs:
-                raise ValueError(
-                    f"{phase} takes {length:g} epochs in mode {self.name!r}, and task "
-                    f"{task.name!r} has only {task.epochs}. Shorten it, or train longer."
-                )
+    def check_budget(self, recipe: Recipe, budget: Budget | None = None) -> None:
+        """Raise a ValueError for a task so short that the mode would silently be another."""
+        budget = budget or Budget.before_reading(recipe)
+        try:
+            self.strategy.check_budget(budget)
+            if self.schedule:
+                self.schedule.check_budget(budget)
+        except ValueError as error:
+            raise ValueError(f"mode {self.name!r} on task {recipe.name!r}: {error}") from None
 
-    def roulette_settings(self, paths: Paths | None = None) -> RouletteSettings:
-        """Its plug-ins are loaded only if `paths` is given. So too in `resampling_settings`."""
-        return RouletteSettings(**self._settings(_loader(paths)))
+    def plugins(self) -> list[str]:
+        return self.strategy.plugins()
 
-    def resampling_settings(self, paths: Paths | None = None) -> ResamplingSettings:
-        return ResamplingSettings(**self._settings(_loader(paths)))
-
-    def members(self, paths: Paths) -> list[Member]:
-        """Every optimizer that it may build."""
-        if self.kind == "fixed":
-            optimizer = (
-                load_plugin(self.optimizer, paths) if is_plugin(self.optimizer) else self.optimizer
-            )
-            return [Member(name=self.name, optimizer=optimizer, args=self.args)]
-        if self.kind == "roulette":
-            return list(self.roulette_settings(paths).members().values())
-        return list(self.resampling_settings(paths).candidates)
-
-    def scales(self) -> dict[str, Any]:
-        """The arguments of a mixture that scale all its members."""
-        return {name: self.args[name] for name in _SCALES[self.kind] if name in self.args}
-
-    def identity(self, paths: Paths) -> dict[str, Any]:
-        """All that can change a trial's numbers, with defaults filled in."""
+    def identity(self, paths: Paths, recipe: Recipe | None = None) -> dict[str, Any]:
+        """Its share of a trial's identity: all that can change the numbers, with the defaults."""
         settings = self.model_dump(exclude={"name", "search", "per_task"})
-        if self.kind != "fixed":
-            mixture = self._mixture(lambda reference: _StandIn(plugin_identity(reference, paths)))
-            settings["args"] = mixture.model_dump(exclude=_OF_THE_TASK) | self.scales()
-        elif is_plugin(self.optimizer):
-            settings["optimizer"] = plugin_identity(self.optimizer, paths)
+        if schedule := settings["schedule"]:
+            settings["schedule"] = {key: one for key, one in schedule.items() if one is not None}
+        settings |= self.strategy.identity(paths, recipe)
         return json.loads(json.dumps(settings, default=str))
-
-    def _mixture(self, resolve: Resolver) -> RouletteSettings | ResamplingSettings:
-        return (RouletteSettings if self.kind == "roulette" else ResamplingSettings)(
-            **self._settings(resolve)
-        )
-
-    def _settings(self, resolve: Resolver) -> dict[str, Any]:
-        return {
-            name: _with_plugins(value, resolve) if name in _HOLD_MEMBERS else value
-            for name, value in self.args.items()
-            if name not in _SCALES[self.kind]
-        }
-
-
-def _loader(paths: Paths | None) -> Resolver:
-    return _StandIn if paths is None else lambda reference: load_plugin(reference, paths)
-
-
-def _with_plugins(members: Any, resolve: Resolver) -> Any:
-    if isinstance(members, list):
-        return [_with_plugins(member, resolve) for member in members]
-    block = {"optimizer": members} if isinstance(members, str) else members
-    reference = block.get("optimizer") if isinstance(block, dict) else None
-    if not (isinstance(reference, str) and is_plugin(reference)):
-        return members
-    return {"name": reference.rpartition(":")[2].lower(), **block, "optimizer": resolve(reference)}

@@ -1,24 +1,28 @@
 """Trying a suite's plug-ins, data, models and optimizers before any trial is scheduled."""
 
 import contextlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import torch
+from torch import nn
 
-from benchmarks.errors import InputError
+from benchmarks.errors import InputError, unknown
 from benchmarks.mode import Mode
 from benchmarks.paths import Paths
 from benchmarks.plugins import blaming, load_plugin
+from benchmarks.revisions import Traits
 from benchmarks.runtime import Runtime
 from benchmarks.suite import SuiteFile
 from benchmarks.task import Task
-from benchmarks.training.effort import counting_products, effort
-from benchmarks.training.optimizers import build_member
+from benchmarks.training.cost import counting_products, effort
 from benchmarks.training.trainer import Trainer
-from benchmarks.trial import Trial
-from roulette_core import Direction, Member
-from roulette_core.optimizers.building import check_arguments, takes_model
+from roulette_core import Direction, has_evaluation_weights
+from roulette_core.batch_statistics import tracking_norms
+from roulette_core.optimizers.building import check_arguments
+from roulette_core.optimizers.capabilities import parameters_of
+
+_TRIED_EXAMPLES = 8
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Prepared:
     """Of the task's data."""
     effort: float
     """Roughly how long its trials are, on a scale that serves only to rank tasks."""
+    traits: Mapping[str, Traits]
+    """By mode."""
 
 
 def check_plugins(file: SuiteFile, paths: Paths) -> None:
@@ -48,39 +54,93 @@ def check_plugins(file: SuiteFile, paths: Paths) -> None:
         with _at(file, "modes", index):
             for variant in _variants(file, mode, file.suite.tasks[0]):
                 variant.identity(paths)
-                for member in variant.members(paths):
+                for member in variant.strategy.members(paths):
                     with blaming(mode.optimizer):
                         check_arguments(member, torch.nn.Identity())
-                    _check_exemption(mode, member)
 
 
 def preflight(file: SuiteFile, paths: Paths) -> dict[str, Prepared]:
     """Prepare each task's data, and build its model and optimizers."""
-    prepared = {}
-    for index, task in enumerate(file.suite.tasks):
-        with _at(file, "tasks", index):
-            fingerprint = task.prepare(paths)
-            plain = task.model_copy(update={"precision": "fp32", "compile": False})
-            trainer = Trainer(
-                Trial(plain, file.suite.modes[0], file.suite.seeds[0], ""), paths, Runtime()
-            )
-            with (
-                blaming(f"trying a batch on {_parts(task)}"),
-                counting_products(trainer.model) as products,
-            ):
-                examples = trainer.try_a_batch()
-            prepared[task.name] = Prepared(
-                task,
-                {},
-                fingerprint,
-                effort(task, trainer.feed.train_size, sum(products) / examples),
-            )
-        for number, mode in enumerate(file.suite.modes):
-            with _at(file, "modes", number), blaming(mode.optimizer):
-                for variant in _variants(file, mode, task):
-                    for member in variant.members(paths):
-                        build_member(variant, member, trainer.model)
-    return prepared
+    return {task.name: _prepared(file, index, paths) for index, task in enumerate(file.suite.tasks)}
+
+
+def _prepared(file: SuiteFile, index: int, paths: Paths) -> Prepared:
+    suite, task = file.suite, file.suite.tasks[index]
+    with _at(file, "tasks", index):
+        fingerprint = task.prepare(paths)
+        plain = task.model_copy(update={"precision": "fp32", "compile": False})
+        workload = plain.open(paths, suite.seeds[0], torch.device("cpu"))
+        with blaming(f"trying a batch on {_parts(task)}"):
+            _refuse_own_randomness(fingerprint, workload.fingerprint(), workload.fingerprint())
+            trainer = Trainer(workload, plain, suite.modes[0], suite.seeds[0], Runtime())
+            products = _try_a_batch(trainer)
+        task = _with_direction(task, workload.directions)
+        suite.modes[0].strategy.grouping(trainer)
+    traits = {}
+    for number, mode in enumerate(suite.modes):
+        with _at(file, "modes", number), blaming(mode.optimizer):
+            for variant in _variants(file, mode, task):
+                traits[mode.name] = _try_a_mode(variant, trainer, paths)
+    work = effort(trainer.budget, task.batch_size, products)
+    return Prepared(task, workload.directions, fingerprint, work, traits)
+
+
+def _refuse_own_randomness(first: str, rebuilt: str, reread: str) -> None:
+    if not first == rebuilt == reread:
+        raise InputError(
+            f"its examples differ when it is {'read' if rebuilt != reread else 'built'} again, so "
+            "modes would not see the same batches. Draw from the global generators of torch, "
+            "NumPy or `random`, which are seeded for you, and not from one of your own"
+        )
+
+
+@torch.enable_grad()
+def _try_a_batch(trainer: Trainer) -> float:
+    """Raise now what the workload would in every trial. Gives the multiplications per example."""
+    size = min(trainer.sampling.batch_size, _TRIED_EXAMPLES)
+    trainer.sampling = replace(trainer.sampling, batch_size=size)
+    batch, _ = next(trainer.workload.batches(trainer.sampling, 0))
+    trainer.model.eval()
+    with counting_products(trainer.model) as products:
+        if not trainer.loss(batch).requires_grad:
+            raise InputError("the loss has no gradient with respect to the model's weights")
+    metric = trainer.recipe.metric
+    only = metric if trainer.workload.lists_its_metrics else None
+    if metric not in (scores := trainer.evaluate("val", only, most=1).compute()):
+        raise InputError(f"the workload gives no such metric: {unknown('metric', metric, scores)}")
+    return sum(products) / size
+
+
+def _with_direction(task: Task, directions: Mapping[str, Direction]) -> Task:
+    declared = None if task.score else directions.get(task.metric)
+    if declared is None and task.direction is None:
+        raise InputError(
+            f"is a higher or a lower {task.metric!r} better? Give the task a `direction`"
+        )
+    if task.direction not in (None, declared or task.direction):
+        raise InputError(f"the workload says that the direction of {task.metric!r} is {declared}")
+    return task.model_copy(update={"direction": task.direction or declared})
+
+
+def _try_a_mode(mode: Mode, trainer: Trainer, paths: Paths) -> Traits:
+    model, strategy = trainer.model, mode.strategy
+    try:
+        mode.check_budget(trainer.recipe, trainer.budget)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    weights = {weight for weight in model.parameters() if weight.requires_grad}
+    holds_all, is_scored_apart = True, False
+    for member in strategy.members(paths):
+        optimizer = strategy.build(member, trainer)
+        holds_all &= weights <= set(parameters_of(optimizer))
+        is_scored_apart |= has_evaluation_weights(optimizer)
+    return Traits(
+        clips_weights_not_held=bool(trainer.recipe.clip_norm) and not holds_all,
+        convolutions=any(isinstance(one, nn.modules.conv._ConvNd) for one in model.modules()),
+        narrow_channels_last=trainer.workload.gave_up_channels_last,
+        norms_scored_apart=is_scored_apart and not mode.average and bool(tracking_norms(model)),
+        **strategy.traits(),
+    )
 
 
 def _variants(file: SuiteFile, mode: Mode, task: Task) -> list[Mode]:
@@ -90,18 +150,9 @@ def _variants(file: SuiteFile, mode: Mode, task: Task) -> list[Mode]:
 
 
 def _parts(task: Task) -> str:
-    named = {"model": task.model.name, "loss": task.loss, "score": task.score}
+    model = task.model and task.model.name
+    named = {"workload": task.workload, "model": model, "loss": task.loss, "score": task.score}
     return " and ".join(f"{part} {name}" for part, name in named.items() if name)
-
-
-def _check_exemption(mode: Mode, member: Member) -> None:
-    if mode.decay_biases_and_norms or isinstance(member.optimizer, str):
-        return
-    if takes_model(member.optimizer):
-        raise InputError(
-            f"{member.name} takes the model and groups its weights itself, so "
-            "`decay_biases_and_norms` cannot reach it"
-        )
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import torch
 
-Stream = Literal["weights", "order", "augmentation", "dropout", "draws"]
+Stream = Literal["weights", "order", "augmentation", "dropout", "draws", "evaluation"]
 
 
 def stream_seed(seed: int, stream: Stream, epoch: int = 0) -> int:

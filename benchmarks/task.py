@@ -1,27 +1,32 @@
-"""A task: a data set, a model, a recipe, a budget, and how its results are judged."""
+"""A task: a workload with a recipe and a budget, and how its results are judged."""
 
 import re
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import torch
-from pydantic import AfterValidator, Field, StrictBool, field_validator, model_validator
+from pydantic import AfterValidator, Field, JsonValue, StrictBool, field_validator, model_validator
 
 from benchmarks.errors import unknown
 from benchmarks.paths import Paths
 from benchmarks.plugins import is_plugin, plugin_identity
-from benchmarks.runtime import Precision
-from benchmarks.settings import Count, Name, Positive, Settings, refusal
+from benchmarks.recipe import Recipe
+from benchmarks.settings import Positive, Settings, refusal
+from benchmarks.workloads.factory import Defaults, WorkloadFactory
 from benchmarks.workloads.images.augment import Augmentation
-from benchmarks.workloads.images.data import BUILT_IN_IMAGES, ImageSource
+from benchmarks.workloads.kinds import FACTORIES, Source, parse_source
 from benchmarks.workloads.models import ModelSpec
-from benchmarks.workloads.supervised.data import Feed, Holdout
-from benchmarks.workloads.supervised.objectives import DEFAULTS
-from benchmarks.workloads.tables import BUILT_IN_TABLES, TableSource
+from benchmarks.workloads.own import OwnFactory
+from benchmarks.workloads.supervised.data import Holdout
+from benchmarks.workloads.workload import Workload
+from roulette_core import Direction
 
-MOST_EPOCHS = 100_000
-_JUDGING_ONLY = {"name", "targets", "margin", "gate_target"}
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+_NO_PART_OF_IDENTITY = {"name", "targets", "margin", "gate_target", "mixed_precision"}
+_LEFT_OUT_WHEN_UNUSED = ("steps", "eval_every", "accumulate", "groups", "workload", "args")
+"""So that a task has the identity that it had in a store of format 1."""
+_OF_THE_WORKLOAD = (
+    *("workload", "args", "dataset", "model", "validation", "augment", "channels_last"),
+    *("loss", "score"),
+)
 
 
 def _plugin(reference: str) -> str:
@@ -34,12 +39,6 @@ Plugin = Annotated[str, AfterValidator(_plugin)]
 Number = Annotated[float, Field(strict=True)]
 
 
-class EarlyStopping(Settings):
-    patience: Count = 5
-    min_delta: float = Field(0, ge=0, strict=True)
-    """An epoch, or a round of resampling, counts as better only by more than this."""
-
-
 class Margin(Settings):
     """The largest difference that does not matter."""
 
@@ -47,48 +46,29 @@ class Margin(Settings):
     relative: StrictBool = False
 
 
-class Task(Settings):
-    """The defaults are the OptiRoulette paper's protocol."""
+class Task(Recipe):
+    """Its workload is the user's own, or is put together from `dataset` and `model`."""
 
-    name: Name
-    dataset: ImageSource | TableSource
-    model: ModelSpec
-    epochs: Annotated[Count, Field(le=MOST_EPOCHS)]
-    batch_size: Count = 128
-    clip_norm: Positive | None = 2.0
+    workload: Plugin | None = None
+    args: dict[str, JsonValue] = Field(default_factory=dict)
+    dataset: Source | None = None
+    model: ModelSpec | None = None
     validation: Holdout = Holdout()
-    reshuffle: StrictBool = True
     augment: Augmentation = Augmentation()
-    early_stopping: EarlyStopping | None = None
-    precision: Literal["auto", Precision] = "auto"
     channels_last: StrictBool | None = None
     """The layout of the inputs. By default off for a plug-in model, whose view() it would break."""
-    compile: StrictBool = False
-    """Train through torch.compile, with CUDA graphs on a GPU."""
+    mixed_precision: StrictBool | None = None
+    """Whether `precision: auto` may choose 16 bits. By default that follows from the data."""
     loss: Plugin | None = None
     score: Plugin | None = None
-    direction: Literal["max", "min"] | None = None
-    """Whether a higher or a lower `score` is better."""
     margin: Margin | None = None
     targets: tuple[Number, ...] = Field((), max_length=100)
     gate_target: Number | None = None
 
     @field_validator("dataset", mode="before")
     @classmethod
-    def _images_or_table(cls, block: Any) -> Any:
-        """Choose here, so that an error speaks of one kind of source and not of both."""
-        if isinstance(block, str):
-            block = {"name": block}
-        if not isinstance(block, Mapping):
-            if isinstance(block, ImageSource | TableSource):
-                return block
-            raise refusal("give a built-in name, or a block such as {path: data/pets}")
-        name, built_in = block.get("name"), [*BUILT_IN_IMAGES, *BUILT_IN_TABLES]
-        if name is not None and name not in built_in:
-            raise refusal(unknown("data set", name, built_in))
-        is_table = name in list(BUILT_IN_TABLES) or "target" in block or "kind" in block
-        is_table |= str(block.get("path")).lower().endswith(_TABLE_SUFFIXES)
-        return (TableSource if is_table else ImageSource).model_validate(block)
+    def _of_one_kind(cls, block: Any) -> Any:
+        return None if block is None else parse_source(block)
 
     @field_validator("validation", mode="before")
     @classmethod
@@ -105,84 +85,99 @@ class Task(Settings):
         raise refusal("give a number, or a percentage of the baseline's score such as 0.2%")
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.score and (self.direction is None or self.margin is None):
-            raise refusal(
-                "a task with its own score needs `direction` (max or min) and `margin`", "score"
-            )
-        if self.metric == "loss":
-            raise refusal("`loss` is a stored metric already. Rename the function", "score")
-        usual = DEFAULTS[self.dataset.kind]
-        if not self.score and self.direction not in (None, usual.direction):
-            raise refusal(f"the direction of {usual.metric} is {usual.direction}", "direction")
-        if isinstance(self.dataset, TableSource) and self.augment != Augmentation():
-            raise refusal("a table cannot be augmented", "augment")
-        targets = [*self.targets, self.gate_target or 0]
-        if (
-            not self.score
-            and self.metric == "accuracy"
-            and not all(0 <= target <= 1 for target in targets)
-        ):
+    def _keys_fit_the_workload(self) -> Self:
+        for key in ("dataset", "model"):
+            if self.workload is None and getattr(self, key) is None:
+                raise refusal(f"`{key}` is missing. Give `dataset` and `model`, or a `workload`")
+        for key in _OF_THE_WORKLOAD:
+            if key not in self.factory.keys and not self._is_default(key):
+                raise refusal(f"a task on {self.factory.noun} takes no `{key}`", key)
+        return self
+
+    @model_validator(mode="after")
+    def _is_judged_by_one_metric(self) -> Self:
+        if "metric" not in self.model_fields_set:
+            vars(self)["metric"] = self._usual_metric
+        known = self.factory.directions
+        if self.score:
+            if self.direction is None or self.margin is None:
+                raise refusal(
+                    "a task with its own score needs `direction` (max or min) and `margin`", "score"
+                )
+            if self.metric != self._usual_metric:
+                raise refusal("`score` is the task's metric already. Give one of them", "metric")
+            if self.metric == "loss":
+                raise refusal("`loss` is a stored metric already. Rename the function", "score")
+            return self
+        if self.metric not in known and not self.workload:
+            raise refusal(unknown("metric", self.metric, known), "metric")
+        if self.direction not in (None, usual := known.get(self.metric, self.direction)):
+            raise refusal(f"the direction of {self.metric} is {usual}", "direction")
+        is_share = self.metric == "accuracy" and not self.workload
+        if is_share and not all(0 <= one <= 1 for one in [*self.targets, self.gate_target or 0]):
             raise refusal("accuracy runs from 0 to 1: write 0.95 for 95%", "targets")
         return self
 
     @property
-    def metric(self) -> str:
-        """The primary metric's name."""
-        return self.score.rpartition(":")[2] if self.score else DEFAULTS[self.dataset.kind].metric
+    def factory(self) -> WorkloadFactory:
+        return (OwnFactory if self.workload else FACTORIES[type(self.dataset)])(self)
 
     @property
-    def better(self) -> Literal["max", "min"]:
-        return self.direction or DEFAULTS[self.dataset.kind].direction
-
-    @property
-    def evaluations(self) -> int:
-        """How often a whole run is validated."""
-        return self.epochs
-
-    @property
-    def step_budget(self) -> tuple[int, int] | tuple[None, None]:
-        """`steps` and the steps between evaluations, for a task that is counted in steps."""
-        return None, None
-
-    @property
-    def min_delta(self) -> float:
-        return self.early_stopping.min_delta if self.early_stopping else 0
+    def better(self) -> Direction:
+        """A user's workload may declare it, and preflight then fills `direction` in."""
+        return self.direction or self.factory.directions.get(self.metric, "min")
 
     @property
     def suits_half_precision(self) -> bool:
-        """A table's scores differ in the fourth digit, which 16 bits cannot hold."""
-        return isinstance(self.dataset, ImageSource) and self.dataset.name != "digits"
+        if self.mixed_precision is None:
+            return self.factory.suits_half_precision
+        return self.mixed_precision
+
+    @property
+    def wants_channels_last(self) -> bool:
+        if self.channels_last is None:
+            return self.model is not None and not is_plugin(self.model.name)
+        return self.channels_last
 
     def resolved_margin(self) -> Margin:
-        usual = DEFAULTS[self.dataset.kind]
+        usual = self.factory.defaults if self.metric == self._usual_metric else Defaults()
         return self.margin or Margin(size=usual.margin, relative=usual.relative)
 
     def needed(self, paths: Paths) -> str | None:
         """What `prepare` still has to download or decode. Writes and fetches nothing."""
-        return self.dataset.needed(paths)
+        return self.factory.needed(paths)
 
     def prepare(self, paths: Paths) -> str:
         """Fetch and cache the data, once on each node. Gives its fingerprint."""
-        return self.dataset.prepare(paths)
+        return self.factory.prepare(paths)
 
-    def open_feed(self, paths: Paths, seed: int, device: torch.device) -> Feed:
-        if isinstance(self.dataset, TableSource):
-            return self.dataset.open(paths, validation=self.validation, seed=seed, device=device)
-        return self.dataset.open(
-            paths, validation=self.validation, seed=seed, augmentation=self.augment, device=device
-        )
+    def open(self, paths: Paths, seed: int, device: torch.device) -> Workload:
+        return self.factory.open(paths, seed, device)
 
     def plugins(self) -> list[str]:
-        loader = self.dataset.loader if isinstance(self.dataset, ImageSource) else None
-        named = (self.model.name, self.loss, self.score, loader)
-        return [name for name in named if name and is_plugin(name)]
+        named = (self.workload, self.model and self.model.name, self.loss, self.score)
+        return [name for name in (*named, *self.factory.plugins()) if name and is_plugin(name)]
 
     def identity(self, paths: Paths) -> dict[str, Any]:
-        """All that can change a trial's numbers, and nothing else."""
-        settings = self.model_dump(mode="json", exclude=_JUDGING_ONLY | {"dataset"})
-        settings |= {"dataset": self.dataset.identity(), "direction": self.better}
-        for block, key in ((settings, "loss"), (settings, "score"), (settings["model"], "name")):
-            if block[key] and is_plugin(block[key]):
+        """Its share of a trial's identity: all that can change the numbers, and nothing else."""
+        unused = {key for key in _LEFT_OUT_WHEN_UNUSED if self._is_default(key)}
+        unused |= {"metric"} if self.metric == self._usual_metric else set()
+        unused |= set(_OF_THE_WORKLOAD) - self.factory.keys if self.workload else set()
+        settings = self.model_dump(mode="json", exclude=_NO_PART_OF_IDENTITY | unused | {"dataset"})
+        settings["direction"] = self.better
+        if self.steps:
+            settings["eval_every"] = self.step_budget[1]
+        if self.dataset:
+            settings["dataset"] = self.dataset.identity()
+        named = [(settings, key) for key in ("workload", "loss", "score")]
+        for block, key in [*named, (settings.get("model", {}), "name")]:
+            if block.get(key) and is_plugin(block[key]):
                 block[key] = plugin_identity(block[key], paths)
         return settings
+
+    @property
+    def _usual_metric(self) -> str:
+        return self.score.rpartition(":")[2] if self.score else self.factory.defaults.metric
+
+    def _is_default(self, key: str) -> bool:
+        return getattr(self, key) == Task.model_fields[key].get_default(call_default_factory=True)

@@ -6,11 +6,10 @@ from collections import Counter
 from pathlib import Path
 
 import torch
+from benchmarks.training.effort import counting_products
 from epochs import AGAINST_STOCK, ROULETTE, TURNS, Bench
 from timing import seconds
 from torch.profiler import profile
-
-from benchmarks.training.effort import counting_products
 
 KINDS = {
     "products": ("convolution", "::mm", "::addmm"),

@@ -3,8 +3,8 @@
 The loop itself is in trainer.py.
 """
 
-from benchmarks.training.courses import Strategy
 from benchmarks.training.scoring import conclude
 from benchmarks.training.setup import start
+from benchmarks.training.strategies import Strategy
 
 __all__ = ["Strategy", "conclude", "start"]

@@ -12,6 +12,8 @@ from roulette_core import Event
 
 @dataclass(frozen=True)
 class Epoch:
+    """One interval and the validation after it. `epoch` counts the intervals, from 1."""
+
     epoch: int
     step: int
     optimizer: str
@@ -36,7 +38,7 @@ class Scout:
 
 
 @dataclass
-class History:
+class TrialHistory:
     epochs: list[Epoch] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     scouts: list[Scout] = field(default_factory=list)
@@ -73,18 +75,22 @@ class RocPoint:
 
 
 @dataclass(frozen=True)
-class Summary:
+class TrialSummary:
     status: Literal["finished", "diverged"]
     epochs: int
     best_epoch: int
     epoch_equivalents: float
     train_seconds: float
+    uncontended_seconds: float
     parameters: int
+    peak_memory_bytes: int
+    optimizer_state_bytes: int
+    revision: int
 
 
 @dataclass(frozen=True)
 class Outcome:
-    summary: Summary
+    summary: TrialSummary
     metrics: list[Metric]
     roc: list[RocPoint]
     weights: Mapping[str, torch.Tensor]

@@ -1,29 +1,33 @@
 """From a trial to the strategy that trains it."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from benchmarks.errors import InputError
 from benchmarks.paths import Paths
 from benchmarks.runtime import Runtime
-from benchmarks.training.courses import Epochs, OneShot, Rounds, Strategy
+from benchmarks.training.strategies import Strategy
 from benchmarks.training.trainer import Trainer
-from benchmarks.trial import Trial
 
-_COURSES = {"fixed": Epochs, "roulette": Epochs, "one-shot": OneShot, "resampling": Rounds}
+if TYPE_CHECKING:
+    from benchmarks.trial import Trial
 
 
 def start(
     trial: Trial, paths: Paths, runtime: Runtime, on_progress: Callable[[], None] = lambda: None
 ) -> Strategy:
     """`on_progress` is called after each step and each evaluation batch, once this has returned."""
-    runtime.configure()
-    if trial.task.prepare(paths) != trial.data:
+    task = trial.task
+    runtime.configure(task.precision)
+    workload = task.open(paths, trial.seed, runtime.device)
+    if workload.fingerprint() != trial.data:
         raise InputError(
-            f"the data of task {trial.task.name!r} on this worker is not the data that the run "
+            f"the data of task {task.name!r} on this worker is not the data that the run "
             "began with. Give every node the same files, and leave them unchanged during a run."
         )
-    trainer = Trainer(trial, paths, runtime)
-    if trial.task.compile or runtime.gpus:
+    trainer = Trainer(workload, task, trial.mode, trial.seed, runtime)
+    if task.compile or runtime.gpus:
         trainer.warm_up()
-    trainer.on_progress = on_progress
-    return _COURSES[trial.mode.kind](trial, trainer, paths)
+    strategy = trial.mode.strategy.start(trainer, paths)
+    strategy.scores_test, trainer.on_progress = trial.scores_test, on_progress
+    return strategy

@@ -13,7 +13,7 @@ from benchmarks.settings import Settings
 from benchmarks.workloads.images import zoo
 from benchmarks.workloads.images.convolutional import ConvNet, ResNet
 from benchmarks.workloads.supervised.architecture import Architecture
-from benchmarks.workloads.supervised.data import Feed
+from benchmarks.workloads.supervised.data import LabelledData
 from benchmarks.workloads.supervised.mlp import Mlp
 from benchmarks.workloads.tables.models import ClaimsMlp, ClaimsTransformer
 
@@ -54,14 +54,14 @@ class ModelSpec(Settings):
         return {"name": name, **_with_defaults(name, args)}
 
 
-def build_model(spec: ModelSpec, feed: Feed, paths: Paths) -> nn.Module:
+def build_model(spec: ModelSpec, data: LabelledData, paths: Paths) -> nn.Module:
     """A new network on the CPU. Its initial weights come from torch's global generator."""
     try:
         if is_plugin(spec.name):
-            return _build_plugin(spec, feed, paths)
+            return _build_plugin(spec, data, paths)
         if spec.name in BUILT_IN_MODELS:
-            return BUILT_IN_MODELS[spec.name](**spec.args).build(feed)
-        return zoo.build_classifier(spec.name, feed, **spec.args)
+            return BUILT_IN_MODELS[spec.name](**spec.args).build(data)
+        return zoo.build_classifier(spec.name, data, **spec.args)
     except InputError as error:
         raise InputError(f"model {spec.name}: {error}") from error
 
@@ -87,13 +87,13 @@ def _schema(name: str) -> type[Settings]:
     raise ValueError(unknown("model", name, [*BUILT_IN_MODELS, *zoo.classifier_names()]))
 
 
-def _build_plugin(spec: ModelSpec, feed: Feed, paths: Paths) -> nn.Module:
+def _build_plugin(spec: ModelSpec, data: LabelledData, paths: Paths) -> nn.Module:
     build = load_plugin(spec.name, paths)
     try:
-        model = build(feed.input_shape, feed.outputs, **spec.args)
+        model = build(data.input_shape, data.outputs, **spec.args)
     except Exception as error:
         raise InputError(
-            f"called with input_shape {feed.input_shape}, outputs {feed.outputs} and "
+            f"called with input_shape {data.input_shape}, outputs {data.outputs} and "
             f"arguments {spec.args}, it raised {type(error).__name__}: {error}"
         ) from error
     if not isinstance(model, nn.Module):

@@ -103,6 +103,10 @@ class Roulette(Copyable):
     def upcoming_optimizer(self) -> Optimizer:
         return self._pool.get(self._policy.upcoming(), self.param_groups)
 
+    def member_optimizers(self) -> dict[str, Optimizer]:
+        """The members that have had a turn and may have another, by name."""
+        return {name: self._pool.get(name, self.param_groups) for name in self._pool.living()}
+
     def pop_events(self) -> list[Event]:
         """The switches, rewards and replacements since the last call, oldest first."""
         events = list(self._policy.events)

@@ -47,13 +47,17 @@ class Pool:
             self._built[name] = optimizer
         return self._built[name]
 
+    def living(self) -> list[str]:
+        """The members that have state."""
+        return sorted(self._built.keys() | self._saved.keys())
+
     def switch(self, previous: str, name: str, groups: list[Group], keep: Collection[str]) -> None:
         """Pass the weights from `previous` to `name`, and free every member not in `keep`."""
         outgoing = self.get(previous, groups)
         set_mode(outgoing, "eval")
         if not state_transfer.outlives_a_pause(outgoing):
             self.free(previous)
-        for other in (self._built.keys() | self._saved.keys()) - {*keep, self.evicted}:
+        for other in set(self.living()) - {*keep, self.evicted}:
             self.free(other)
         # Turns of a few steps would not repay the copying.
         if previous in self._built and not self.settings.switch_every_steps:

@@ -1,5 +1,6 @@
 import copy
 import io
+import itertools
 import math
 import shutil
 
@@ -9,7 +10,8 @@ from torch import nn
 
 from benchmarks.runtime import Runtime
 from benchmarks.training import conclude, start
-from benchmarks.training.dense import use_onednn
+from benchmarks.trial import Trial
+from benchmarks.workloads.supervised.dense import use_onednn
 from roulette_core import Roulette, WeightAverage
 
 DEVICES = [
@@ -39,6 +41,12 @@ SPOILER = """
 """
 
 
+def epoch_of(trainer, epoch):
+    numbers = trainer.budget.batches_of(epoch)
+    batches = trainer.workload.batches(trainer.sampling, numbers.start)
+    return [batch for batch, _ in itertools.islice(batches, len(numbers))]
+
+
 def numbers(strategy):
     epochs = [
         (e.epoch, e.optimizer, e.lr, e.train_loss, e.val_loss, e.epoch_equivalents)
@@ -54,10 +62,10 @@ def test_the_loop_is_the_plain_pytorch_one(begin):
     sgd = torch.optim.SGD(
         model.parameters(), lr=0.1, momentum=0.9, nesterov=True, weight_decay=5e-4
     )
-    cosine = torch.optim.lr_scheduler.CosineAnnealingLR(sgd, 2 * trainer.steps_per_epoch)
+    cosine = torch.optim.lr_scheduler.CosineAnnealingLR(sgd, 2 * trainer.budget.eval_every)
     for epoch in (1, 2):
         total = 0
-        for batch in trainer.feed.training(trainer._batches(epoch), 0):
+        for batch in epoch_of(trainer, epoch):
             sgd.zero_grad()
             loss = nn.functional.cross_entropy(model(batch.inputs), batch.labels)
             loss.backward()
@@ -67,7 +75,7 @@ def test_the_loop_is_the_plain_pytorch_one(begin):
             total += loss.item() * len(batch.labels)
         strategy.advance()
         assert strategy.history.epochs[-1].train_loss == pytest.approx(
-            total / trainer.feed.train_size
+            total / trainer.workload.data.train_size
         )
     torch.testing.assert_close(trainer.model.state_dict(), model.state_dict())
 
@@ -75,12 +83,12 @@ def test_the_loop_is_the_plain_pytorch_one(begin):
 def test_the_drop_in_recipe_is_the_mode_roulette_fast(begin):
     strategy = begin("roulette-fast", "{use: digits, epochs: 3, clip_norm: null}")
     trainer, model = strategy.trainer, copy.deepcopy(strategy.trainer.model)
-    steps = trainer.steps_per_epoch
+    steps = trainer.budget.eval_every
     optimizer = Roulette(model.parameters(), steps_per_epoch=steps, preset="fast", model=model)
     decay = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, total_iters=3 * steps)
     average = WeightAverage(model)
     for epoch in (1, 2, 3):
-        for batch in trainer.feed.training(trainer._batches(epoch), 0):
+        for batch in epoch_of(trainer, epoch):
             optimizer.zero_grad()
             nn.functional.cross_entropy(model(batch.inputs), batch.labels).backward()
             optimizer.step()
@@ -285,7 +293,7 @@ def test_a_lower_score_can_be_the_better_one(write, train):
 
 def test_a_last_batch_of_one_joins_the_one_before(begin):
     trainer = begin("adamw", "{use: digits, epochs: 1, batch_size: 383}").trainer
-    assert [len(batch) for batch in trainer._batches(1)] == [383, 383, 384]
+    assert [len(batch.labels) for batch in epoch_of(trainer, 1)] == [383, 383, 384]
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
@@ -319,7 +327,7 @@ def test_a_compiled_model_trains_as_the_plain_one_does(train, gpus):
     torch.testing.assert_close(compiled.best.weights, plain.best.weights, rtol=1e-2, atol=1e-3)
 
 
-def test_odd_models_train_and_start_alike_each_time(write, train):
+def test_odd_models_train_and_start_alike_each_time(write, train, suite_paths):
     write(
         """
         from torch import nn
@@ -338,7 +346,8 @@ def test_odd_models_train_and_start_alike_each_time(write, train):
         "odd.py",
     )
     strategy = train("sgd", "{use: digits, epochs: 2, model: {name: 'odd.py:build', widths: [16]}}")
-    again = start(strategy.trial, strategy.paths, Runtime())
+    task, mode = strategy.trainer.recipe, strategy.trainer.mode
+    again = start(Trial(task, mode, 1, task.prepare(suite_paths)), suite_paths, Runtime())
     while not again.done:
         again.advance()
     assert numbers(again) == numbers(strategy)

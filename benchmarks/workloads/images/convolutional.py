@@ -7,7 +7,7 @@ from pydantic import Field, StrictInt, field_validator
 from torch import nn
 
 from benchmarks.workloads.supervised.architecture import Architecture, Widths, image_shape
-from benchmarks.workloads.supervised.data import Feed
+from benchmarks.workloads.supervised.data import LabelledData
 
 
 class ConvNet(Architecture):
@@ -15,8 +15,8 @@ class ConvNet(Architecture):
 
     widths: Annotated[Widths, Field(min_length=1)] = (32, 64, 128, 128)
 
-    def build(self, feed: Feed) -> nn.Module:
-        channels, side = image_shape(feed)
+    def build(self, data: LabelledData) -> nn.Module:
+        channels, side = image_shape(data)
         layers: list[nn.Module] = []
         for depth, width in enumerate(self.widths, start=1):
             layers.append(nn.Conv2d(channels, width, 3, padding=1, bias=False))
@@ -26,7 +26,7 @@ class ConvNet(Architecture):
                 side //= 2
             layers += [nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
             channels = width
-        return nn.Sequential(*layers, *_head(channels, feed.outputs))
+        return nn.Sequential(*layers, *_head(channels, data.outputs))
 
 
 class ResNet(Architecture):
@@ -43,15 +43,15 @@ class ResNet(Architecture):
             raise ValueError(f"a resnet's depth is 6n + 2. Choose {below} or {below + 6}")
         return depth
 
-    def build(self, feed: Feed) -> nn.Module:
-        channels, _ = image_shape(feed)
+    def build(self, data: LabelledData) -> nn.Module:
+        channels, _ = image_shape(data)
         layers: list[nn.Module] = [_normalised(channels, self.width, 3), nn.ReLU(inplace=True)]
         channels = self.width
         for stage in range(3):
             for _ in range((self.depth - 2) // 6):
                 layers.append(_BasicBlock(channels, self.width << stage))
                 channels = self.width << stage
-        return nn.Sequential(*layers, *_head(channels, feed.outputs))
+        return nn.Sequential(*layers, *_head(channels, data.outputs))
 
 
 class _BasicBlock(nn.Module):

@@ -10,7 +10,7 @@ from benchmarks.errors import InputError
 from benchmarks.settings import Settings
 from benchmarks.workloads.images.convolutional import convolution
 from benchmarks.workloads.supervised.architecture import image_shape
-from benchmarks.workloads.supervised.data import Feed
+from benchmarks.workloads.supervised.data import LabelledData
 
 PAPER_CLASSIFIERS = ("resnet50", "resnext50_32x4d")
 """Known without the import, so that checking the paper's suite stays quick."""
@@ -28,21 +28,21 @@ def classifier_names() -> list[str]:
     return models.list_models(module=models)
 
 
-def build_classifier(name: str, feed: Feed, *, small_stem: bool) -> nn.Module:
+def build_classifier(name: str, data: LabelledData, *, small_stem: bool) -> nn.Module:
     from torchvision import models
 
-    channels, side = image_shape(feed)
+    channels, side = image_shape(data)
     try:
-        model = models.get_model(name, num_classes=feed.outputs, **_options(name, side))
+        model = models.get_model(name, num_classes=data.outputs, **_options(name, side))
         if small_stem:
             model.conv1 = convolution(3, model.conv1.out_channels, 3)
             model.maxpool = nn.Identity()
         _take_channels(model, channels)
         with torch.no_grad():
-            model.eval()(torch.zeros(1, *feed.input_shape))
+            model.eval()(torch.zeros(1, *data.input_shape))
     except (RuntimeError, AssertionError, ValueError) as error:
         raise InputError(
-            f"it cannot take images of shape {feed.input_shape} ({error}). "
+            f"it cannot take images of shape {data.input_shape} ({error}). "
             "Change the images' size, or choose resnet or convnet"
         ) from error
     return model.train()

@@ -21,7 +21,7 @@ class Batch(NamedTuple):
     """Added to the model's output: the log of exposure, for counts."""
 
 
-class Feed(Protocol):
+class LabelledData(Protocol):
     """One trial's view of a data set. Batches arrive on the trial's device, ready for the model."""
 
     @property

@@ -8,7 +8,7 @@ from typing import Literal
 from torch import nn
 
 from benchmarks.workloads.supervised.architecture import Architecture, Widths
-from benchmarks.workloads.supervised.data import Feed
+from benchmarks.workloads.supervised.data import LabelledData
 
 Activation = Literal["gelu", "relu", "silu", "tanh"]
 _ACTIVATIONS = {"gelu": nn.GELU, "relu": nn.ReLU, "silu": nn.SiLU, "tanh": nn.Tanh}
@@ -20,8 +20,8 @@ class Mlp(Architecture):
     widths: Widths = (256, 256, 128)
     activation: Activation = "gelu"
 
-    def build(self, feed: Feed) -> nn.Module:
-        sizes = [math.prod(feed.input_shape), *self.widths, feed.outputs]
+    def build(self, data: LabelledData) -> nn.Module:
+        sizes = [math.prod(data.input_shape), *self.widths, data.outputs]
         return nn.Sequential(nn.Flatten(), *dense_stack(sizes, self.activation))
 
 

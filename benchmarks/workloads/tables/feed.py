@@ -16,7 +16,7 @@ _FEWEST_SCORING_ROWS = 128
 
 
 class TableFeed:
-    """A Feed that is also Tabular. Whatever it fits, it fits on `splits["train"]`."""
+    """LabelledData that is also Tabular. Whatever it fits, it fits on `splits["train"]`."""
 
     test_splits = ("test",)
 

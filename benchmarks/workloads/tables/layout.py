@@ -13,7 +13,7 @@ class Block(NamedTuple):
 
 @runtime_checkable
 class Tabular(Protocol):
-    """What a table's feed offers beyond a Feed."""
+    """What a table's feed offers beyond LabelledData."""
 
     @property
     def blocks(self) -> Sequence[Block]: ...

@@ -1,6 +1,6 @@
 """The two table models of Richman and Wüthrich (2026), initialised as Keras does.
 
-A table's feed gives each feature as weights over its levels or knots, so looking up or
+A table's data gives each feature as weights over its levels or knots, so looking up or
 interpolating an embedding is a matrix product.
 """
 
@@ -14,7 +14,7 @@ from torch import nn
 
 from benchmarks.errors import InputError
 from benchmarks.workloads.supervised.architecture import Architecture, Width, Widths
-from benchmarks.workloads.supervised.data import Feed
+from benchmarks.workloads.supervised.data import LabelledData
 from benchmarks.workloads.supervised.mlp import Activation, dense, dense_stack
 from benchmarks.workloads.tables.layout import Block, Tabular
 
@@ -27,12 +27,12 @@ class ClaimsMlp(Architecture):
     """A categorical feature's width is the square root of its size, rounded up."""
     activation: Activation = "gelu"
 
-    def build(self, feed: Feed) -> nn.Module:
+    def build(self, data: LabelledData) -> nn.Module:
         tables = [
             _embedding(size, math.ceil(math.sqrt(size)) if categorical else self.numeric_width)
-            for size, categorical in _blocks(feed)
+            for size, categorical in _blocks(data)
         ]
-        sizes = [sum(table.embedding_dim for table in tables), *self.widths, feed.outputs]
+        sizes = [sum(table.embedding_dim for table in tables), *self.widths, data.outputs]
         return nn.Sequential(_Embeddings(tables), *_head(sizes, self.activation))
 
 
@@ -48,8 +48,8 @@ class ClaimsTransformer(Architecture):
             raise ValueError(f"width {self.width} must be a multiple of heads, {self.heads}")
         return self
 
-    def build(self, feed: Feed) -> nn.Module:
-        return _Transformer(self, _blocks(feed), feed.outputs)
+    def build(self, data: LabelledData) -> nn.Module:
+        return _Transformer(self, _blocks(data), data.outputs)
 
 
 class _Embeddings(nn.ModuleList):
@@ -134,10 +134,10 @@ def _embed(tables: list[torch.Tensor], inputs: torch.Tensor, *ahead: torch.Tenso
     return torch.cat([*ahead, *(t.T @ block for t, block in zip(tables, blocks, strict=True))])
 
 
-def _blocks(feed: Feed) -> Sequence[Block]:
-    if not isinstance(feed, Tabular):
+def _blocks(data: LabelledData) -> Sequence[Block]:
+    if not isinstance(data, Tabular):
         raise InputError("it needs a table. For images, choose mlp, convnet or resnet")
-    return feed.blocks
+    return data.blocks
 
 
 def _embedding(rows: int, width: int) -> nn.Embedding:
@@ -151,7 +151,7 @@ def _layer_norm(width: int) -> nn.LayerNorm:
 
 
 def _head(sizes: Sequence[int], activation: Activation) -> nn.Sequential:
-    """Dense layers that start at zero output: with the feed's offset, the intercept-only model."""
+    """Dense layers that start at zero output: with the data's offset, the intercept-only model."""
     layers = dense_stack(sizes, activation)
     for parameter in layers[-1].parameters():
         nn.init.zeros_(parameter)

@@ -29,7 +29,7 @@ class Rows(NamedTuple):
 
 
 class ImageFeed:
-    """A `Feed`. `splits` holds `train`, `val`, `test` and any further test splits."""
+    """`LabelledData`. `splits` holds `train`, `val`, `test` and any further test splits."""
 
     def __init__(self, splits: dict[str, Rows], pipeline: Pipeline, device: torch.device) -> None:
         self._scored = dict(splits)

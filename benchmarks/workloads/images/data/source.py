@@ -20,7 +20,7 @@ from benchmarks.workloads.images.data.feeding import ImageFeed, Rows
 from benchmarks.workloads.images.data.loader import Loader
 from benchmarks.workloads.images.data.origin import Decoding, Origin
 from benchmarks.workloads.images.data.own import OwnFiles
-from benchmarks.workloads.supervised.data import Feed, Holdout, Kind
+from benchmarks.workloads.supervised.data import Holdout, Kind, LabelledData
 
 _DEFAULT_TEST = Holdout(size=0.2)
 
@@ -92,7 +92,7 @@ class ImageSource(Settings):
         seed: int,
         augmentation: Augmentation,
         device: torch.device,
-    ) -> Feed:
+    ) -> LabelledData:
         """One trial's feed. `seed` is the trial's, for a holdout that follows it."""
         data, *others = self._decoded(paths)
         rows = data.rows("train")

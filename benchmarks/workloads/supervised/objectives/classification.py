@@ -5,7 +5,8 @@ import torch
 from torch.nn import functional
 
 from benchmarks.errors import InputError
-from benchmarks.workloads.supervised.objectives.objective import Curve, Objective
+from benchmarks.workloads.evaluation import Curve
+from benchmarks.workloads.supervised.objectives.objective import Objective
 
 # Squares, because a good classifier's curve does all its rising near zero.
 _FALSE_POSITIVE_RATES = np.linspace(0, 1, 101) ** 2
@@ -59,7 +60,7 @@ def _averages(guesses: torch.Tensor, labels: torch.Tensor) -> dict[str, float]:
     classes = int(max(guesses.max(), labels.max())) + 1
     pairs, counts = np.unique((labels * classes + guesses).cpu().numpy(), return_counts=True)
     *per_class, support = precision_recall_fscore_support(
-        *np.divmod(pairs, classes), sample_weight=counts, zero_division=0
+        *np.divmod(pairs, classes), average=None, sample_weight=counts, zero_division=0
     )
     return {
         f"{name}_{average}": float(np.average(values, weights=weights))

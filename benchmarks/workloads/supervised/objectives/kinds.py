@@ -1,6 +1,6 @@
 """Choosing a task's objective."""
 
-from benchmarks.workloads.supervised.data import Feed, Kind
+from benchmarks.workloads.supervised.data import Kind, LabelledData
 from benchmarks.workloads.supervised.objectives.classification import Classification
 from benchmarks.workloads.supervised.objectives.defaults import DEFAULTS
 from benchmarks.workloads.supervised.objectives.numeric import Counts, Regression
@@ -20,13 +20,13 @@ def objective_for(
     score: Measure | None = None,
     score_name: str | None = None,
     *,
-    feed: Feed | None = None,
+    data: LabelledData | None = None,
 ) -> Objective:
     """The objective of `kind`, with the user's `loss` and `score` in place of its own.
 
-    `score_name` is the user's score's name among the metrics. Pass the trial's `feed`: a
+    `score_name` is the user's score's name among the metrics. Pass the trial's `data`: a
     regression takes its target's scale from it, and otherwise trains in the target's raw unit.
     """
     name = DEFAULTS[kind].metric if score is None else score_name or "score"
-    scale = feed.target_scale if isinstance(feed, Tabular) else 1.0
+    scale = data.target_scale if isinstance(data, Tabular) else 1.0
     return _OBJECTIVES[kind](name, loss, score, scale)

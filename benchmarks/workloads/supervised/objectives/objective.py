@@ -6,15 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from benchmarks.errors import InputError
+from benchmarks.workloads.evaluation import Curve
 from benchmarks.workloads.supervised.data import Batch
 
 Measure = Callable[[torch.Tensor, torch.Tensor], Any]
-Curve = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 
 @dataclass(frozen=True)
@@ -51,6 +49,14 @@ class Objective(ABC):
             return float(score) if math.isfinite(score) else math.nan
         except (TypeError, ValueError) as error:
             raise InputError(f"the score {self.score_name} must return one number") from error
+
+    def value_of(self, metric: str, predictions: torch.Tensor, labels: torch.Tensor) -> float:
+        """One metric of a whole split, without the others' cost where that can be."""
+        if metric == self.score_name:
+            return self.score(predictions, labels)
+        if metric == "loss":
+            return float(self.loss(predictions, labels))
+        return self.metrics(predictions, labels).get(metric, math.nan)
 
     def metrics(self, predictions: torch.Tensor, labels: torch.Tensor) -> dict[str, float]:
         """Every metric of a whole split. One that is undefined or not finite is left out."""

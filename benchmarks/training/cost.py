@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from benchmarks.task import Task
+from benchmarks.training.budget import Budget
 
 _PRODUCTS_PER_STEP = 5e7  # What a CPU could multiply in the time that any step spends in Python.
 
@@ -28,5 +28,6 @@ def counting_products(model: nn.Module) -> Iterator[list[int]]:
         yield counts
 
 
-def effort(task: Task, examples: int, products_per_example: float) -> float:
-    return task.epochs * examples * (products_per_example + _PRODUCTS_PER_STEP / task.batch_size)
+def effort(budget: Budget, batch_size: int, products_per_example: float) -> float:
+    products = budget.accumulate * batch_size * products_per_example
+    return budget.steps * (products + _PRODUCTS_PER_STEP)
