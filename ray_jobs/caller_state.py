@@ -35,7 +35,7 @@ def caller_state_kept() -> Iterator[None]:
             stack.callback(write, read())
         if torch.cuda.is_initialized():
             stack.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
-        backends = torch.backends
+        backends: Any = torch.backends
         for owner, name in (
             (sys, "excepthook"),
             (backends.cudnn, "benchmark"),

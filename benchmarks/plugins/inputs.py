@@ -132,8 +132,9 @@ class InputRecorder:
         paths, objects = self._paths, self._paths.objects
         written = [(paths.suite_dir, text) for text in self._arguments]
         literals = [(file.parent, text) for file in sources for text in _literals(file)]
-        for reference in self._references if objects else ():
-            literals += [(paths.suite_dir, text) for text in objects.texts.get(reference, ())]
+        texts = objects.texts if objects else {}
+        for reference in self._references:
+            literals += [(paths.suite_dir, text) for text in texts.get(reference, ())]
         for folder, text in literals:
             if text.endswith(_READ_NATIVELY):
                 written += [(folder, text), (paths.suite_dir, text)]
@@ -173,7 +174,7 @@ class InputRecorder:
 
     @functools.cached_property
     def _caches(self) -> tuple[str, ...]:
-        folders = [self._paths.cache_dir, *filter(None, map(os.environ.get, _CACHE_VARIABLES))]
+        folders = [str(self._paths.cache_dir), *filter(None, map(os.environ.get, _CACHE_VARIABLES))]
         prefixes = [*_SYSTEM, f"{Path.home()}/.", *(f"{Path(folder)}/" for folder in folders)]
         return tuple(one for one in prefixes if not f"{self._paths.suite_dir}/".startswith(one))
 

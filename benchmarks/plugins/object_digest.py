@@ -160,7 +160,7 @@ def _attributes(owner: type | ModuleType) -> dict[str, Any]:
     # The first instance of an optimizer wraps its class's `step`, even an inherited one.
     if isinstance(owner, type) and getattr(found.get("step"), "hooked", False):
         found["step"] = found["step"].__wrapped__
-        inherited = getattr(super(owner, owner), "step", found["step"])  # type: ignore[arg-type]
+        inherited = getattr(super(owner, owner), "step", found["step"])
         if inspect.unwrap(found["step"]) is inspect.unwrap(inherited):
             del found["step"]
     return found
