@@ -75,3 +75,11 @@ claims-mlp:
 claims-transformer:
   use: claims-mlp
   model: {name: claims-transformer}
+
+shakespeare:
+  dataset: {name: shakespeare}
+  model: {name: gpt, layers: 4, heads: 4, width: 128, context: 64}
+  steps: 2000
+  batch_size: 12
+  clip_norm: 1.0
+  targets: [2.2, 2.0, 1.9]

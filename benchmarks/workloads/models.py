@@ -16,6 +16,7 @@ from benchmarks.workloads.supervised.architecture import Architecture
 from benchmarks.workloads.supervised.data import LabelledData
 from benchmarks.workloads.supervised.mlp import Mlp
 from benchmarks.workloads.tables.models import ClaimsMlp, ClaimsTransformer
+from benchmarks.workloads.text.gpt import Gpt
 
 BUILT_IN_MODELS: dict[str, type[Architecture]] = {
     "mlp": Mlp,
@@ -23,6 +24,7 @@ BUILT_IN_MODELS: dict[str, type[Architecture]] = {
     "resnet": ResNet,
     "claims-mlp": ClaimsMlp,
     "claims-transformer": ClaimsTransformer,
+    "gpt": Gpt,
 }
 
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
-_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
+_INVISIBLE = re.compile("[\0\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _LETTERS_OF_AN_ALPHABET = 10
 
 
@@ -15,8 +15,8 @@ def plain(name: str) -> str:
 
 
 def folded(name: str) -> str:
-    """Also without letter case, or the `.0` that a column of floats gives a whole number."""
-    return re.sub(r"^([+-]?[0-9]+)\.0+$", r"\1", plain(name).casefold())
+    """Also without letter case, a full stop, or the `.0` that floats give a whole number."""
+    return re.sub(r"^([+-]?[0-9]+)\.0+$", r"\1", plain(name).casefold()).removesuffix(".") or name
 
 
 def lookalikes(names: Iterable[str]) -> list[list[str]]:

@@ -1,0 +1,1 @@
+"""Text: tokenizing it once, drawing windows of it, and the language model."""
