@@ -3,10 +3,14 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from analysis.store import Folder, Manifest, StudyFolder, TrialKey
+
+if TYPE_CHECKING:
+    from analysis.report import Report
 
 KEY = list(TrialKey._fields)
 SCORED = ("finished", "diverged")
@@ -68,6 +72,24 @@ class Study:
         """The tuning trials, if there are any."""
         manifest = self.folder.search.find_manifest()
         return None if manifest is None else Study(self.folder.search, manifest)
+
+    @cached_property
+    def report(self) -> Report:
+        """The report with the suite's own baseline and targets."""
+        # Imported on use, here and below, because the report is built on this module.
+        from analysis.report import build_report
+
+        return build_report(self)
+
+    def __repr__(self) -> str:
+        from analysis.report.notebook import as_text
+
+        return as_text(self.report)
+
+    def _repr_html_(self) -> str:
+        from analysis.report.notebook import as_html
+
+        return as_html(self.report)
 
     def read(
         self,

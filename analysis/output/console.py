@@ -44,8 +44,9 @@ class _Fitted:
             shown.add_column(
                 Text(one_line(column.heading)), justify=side, overflow="fold", width=width
             )
-        for row in table.rows:
-            shown.add_row(*(Text(one_line(cell)) for cell in row))
+        for index, row in enumerate(table.rows):
+            styles = {at: "bold" for line, at in table.bold if line == index}
+            shown.add_row(*(Text(one_line(one), styles.get(at, "")) for at, one in enumerate(row)))
         yield Text(one_line(table.title), "bold")
         yield shown
         if table.note:
@@ -70,13 +71,17 @@ class _Fitted:
         return [None] * len(columns)
 
 
+def show_sentence(sentence: str, style: str = "") -> RenderableType:
+    return Text(one_line(sentence), style)
+
+
 def show_statements(statements: Iterable[tuple[str, str]]) -> RenderableType:
     """Sentences, each beside a word that classes it."""
     grid = RichTable.grid(padding=(0, 2))
     grid.add_column(no_wrap=True)
     grid.add_column(overflow="fold")
     for word, sentence in statements:
-        grid.add_row(Text(word, _STYLES.get(word, "bold")), Text(one_line(sentence)))
+        grid.add_row(Text(one_line(word), _STYLES.get(word, "bold")), Text(one_line(sentence)))
     return grid
 
 

@@ -1,12 +1,18 @@
 """A table of text, and its Markdown and LaTeX forms."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
+
+from analysis.output.words import ABSENT
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+_LONGEST_LATEX_CELL = 50
+# All but ASCII and the accented letters that LaTeX's default font encoding has.
+_BEYOND_LATEX = re.compile(r"[^ -~À-ÏÑ-Ýß-ïñ-ýÿ]")
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*"}
@@ -20,6 +26,7 @@ _LATEX = str.maketrans(
         "≥": r"$\geq$",
         "≤": r"$\leq$",
         "±": r"$\pm$",
+        "†": r"$^\dagger$",
     }
 )
 
@@ -37,6 +44,8 @@ class Table:
     columns: tuple[Column, ...]
     rows: tuple[tuple[str, ...], ...]
     note: str = ""
+    bold: frozenset[tuple[int, int]] = frozenset()
+    """The row and column of each cell that stands out."""
 
     @classmethod
     def of(
@@ -45,31 +54,55 @@ class Table:
         rows = tuple(tuple(str(column.cell(record)) for column in columns) for record in records)
         return cls(title, tuple(columns), rows, note)
 
+    def without_empty_columns(self) -> Table:
+        kept = [
+            index
+            for index in range(len(self.columns))
+            if any(row[index] not in ("", ABSENT) for row in self.rows)
+        ]
+        return replace(
+            self,
+            columns=tuple(self.columns[index] for index in kept),
+            rows=tuple(tuple(row[index] for index in kept) for row in self.rows),
+            bold=frozenset((row, kept.index(at)) for row, at in self.bold if at in kept),
+        )
+
     def to_markdown(self) -> str:
-        heading, *body = self._escaped(markdown_text)
+        heading, *body = self._escaped(markdown_text, "**%s**")
         rule = ["---:" if column.numeric else "---" for column in self.columns]
         lines = [f"| {' | '.join(cells)} |" for cells in (heading, rule, *body)]
         parts = [f"### {markdown_text(self.title)}", "\n".join(lines), markdown_text(self.note)]
         return "\n\n".join(filter(None, parts)) + "\n"
 
     def to_latex(self) -> str:
-        """A `table` environment that needs the package booktabs."""
-        heading, *body = (" & ".join(cells) + r" \\" for cells in self._escaped(_latex_text))
-        alignment = "".join("r" if column.numeric else "l" for column in self.columns)
-        caption = _latex_text(f"{self.title}. {self.note}".strip())
+        """A `table` environment that needs the packages booktabs and graphicx."""
+        escaped = self._escaped(latex_text, r"\textbf{%s}")
+        heading, *body = (" & ".join(cells) + r" \\" for cells in escaped)
+        alignment = "".join(map(self._latex_column, range(len(self.columns))))
+        caption = latex_text(f"{self.title}. {self.note}".strip())
         lines = [
-            r"\begin{table}\centering\small",
+            r"\begin{table}[htbp]\centering\small",
             rf"\caption{{{caption}}}",
+            # A table wider than the text is scaled down to it, and no other is scaled.
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{alignment}}}",
             *(r"\toprule", heading, r"\midrule", *body, r"\bottomrule"),
-            r"\end{tabular}",
+            r"\end{tabular}}",
             r"\end{table}",
         ]
         return "\n".join(lines) + "\n"
 
-    def _escaped(self, escape: Callable[[str], str]) -> list[list[str]]:
-        headings = [column.heading for column in self.columns]
-        return [list(map(escape, cells)) for cells in (headings, *self.rows)]
+    def _latex_column(self, index: int) -> str:
+        if self.columns[index].numeric:
+            return "r"
+        is_prose = any(len(row[index]) > _LONGEST_LATEX_CELL for row in self.rows)
+        return r"p{0.55\linewidth}" if is_prose else "l"
+
+    def _escaped(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+        cells = [list(map(escape, row)) for row in self.rows]
+        for row, column in self.bold:
+            cells[row][column] = bold % cells[row][column]
+        return [[escape(column.heading) for column in self.columns], *cells]
 
 
 def label(heading: str, field: str | None = None) -> Column:
@@ -86,5 +119,14 @@ def markdown_text(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", one_line(text))
 
 
-def _latex_text(text: str) -> str:
-    return one_line(text).translate(_LATEX)
+def latex_text(text: str) -> str:
+    """`text` as pdfLaTeX can set it: a letter outside its fonts is spelled out."""
+    return _BEYOND_LATEX.sub(_spelled_out, one_line(text).translate(_LATEX))
+
+
+def _spelled_out(match: re.Match[str]) -> str:
+    character = match[0]
+    if greek := re.fullmatch(r"GREEK SMALL LETTER (\w+)", unicodedata.name(character, "")):
+        name = greek[1].lower().replace("lamda", "lambda")
+        return "o" if name == "omicron" else f"$\\{name}$"
+    return f"(U+{ord(character):04X})"

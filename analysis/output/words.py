@@ -1,5 +1,6 @@
 """Numbers and lists as they stand in a sentence or a table's cell."""
 
+import json
 import math
 import statistics
 from collections.abc import Iterable
@@ -40,10 +41,41 @@ def amount(value: float | None) -> str:
     return f"{value:,.0f}" if value >= 1000 else f"{value:.1f}" if value >= 1 else f"{value:.3g}"
 
 
+def size(byte_count: float | None) -> str:
+    """Bytes, to about three digits, in powers of 1,000."""
+    if byte_count is None:
+        return ABSENT
+    unit, scale = size_unit(byte_count)
+    return f"{byte_count / scale:.3g} {unit}"
+
+
+def size_unit(byte_count: float) -> tuple[str, int]:
+    """The unit in which to show `byte_count`, and the bytes in one."""
+    power = sum(byte_count >= 999.5 * 1000**below for below in range(4))
+    return ("B", "kB", "MB", "GB", "TB")[power], 1000**power
+
+
+def setting(value: object) -> str:
+    """A setting as a suite would state it, with numbers to three digits."""
+    if isinstance(value, float):
+        # Rounding must not turn a beta of 0.9999 into 1.
+        return f"{value:.{6 if 0.9 < value < 1 else 3}g}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(setting, value))}]"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
 def interval(low: float | None, high: float | None, decimals: int, sign: str = "+") -> str:
     if low is None or high is None:
         return ABSENT
     return f"{number(low, decimals, sign)} to {number(high, decimals, sign)}"
+
+
+def ratio_interval(low: float | None, high: float | None) -> str:
+    """With only `low`, the interval has no upper end."""
+    if low is None:
+        return ABSENT if high is None else f"up to {high:.2f}"
+    return f"{low:.2f} or more" if high is None else f"{low:.2f} to {high:.2f}"
 
 
 def percent(fraction: float | None, sign: str = "") -> str:

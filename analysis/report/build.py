@@ -4,22 +4,28 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from analysis.errors import StudyError, suggestion
 from analysis.output.records import to_json
 from analysis.output.words import listing
 from analysis.provenance import Origin, origins
 from analysis.report.budgets import BudgetSpeedup, budget_speedups
+from analysis.report.catch_ups import catch_ups
 from analysis.report.caveats import caveats
 from analysis.report.comparisons import Comparison, compare_all
+from analysis.report.failures import FailureCause, failure_causes
+from analysis.report.grids import GridScore, grid_scores
 from analysis.report.leaders import Leader, leaders
+from analysis.report.recipes import ModeSettings, mode_settings
 from analysis.report.resampling import Tradeoff, against_hindsight, against_longest_scouts
 from analysis.report.series import TaskSeries, task_series
 from analysis.report.standings import Profile, Rank, mean_ranks, profiles
 from analysis.report.summaries import Cost, Reward, Score, costs, rewards, scores
 from analysis.report.targets import Speedup, TimeToTarget, speedups, times_to_target
-from analysis.report.tuning import SearchPoint, Tuning, tunings
+from analysis.report.tuning import SearchOutcome, SearchPoint, searches
 from analysis.report.verdicts import Verdict, judge
-from analysis.results import split_by_task, task_results
+from analysis.results import TaskResults, split_by_task, task_results
 from analysis.store import Manifest
 from analysis.study import Study
 
@@ -41,14 +47,18 @@ class Report:
     time_to_target: tuple[TimeToTarget, ...]
     speedups: tuple[Speedup, ...]
     budget_speedups: tuple[BudgetSpeedup, ...]
+    catch_ups: tuple[Speedup, ...]
+    grid_scores: tuple[GridScore, ...]
     costs: tuple[Cost, ...]
     rewards: tuple[Reward, ...]
     ranks: tuple[Rank, ...]
     profiles: tuple[Profile, ...]
     hindsight: tuple[Tradeoff, ...]
     scouts: tuple[Tradeoff, ...]
-    tuning: tuple[Tuning, ...]
+    tuning: tuple[SearchOutcome, ...]
     search_points: tuple[SearchPoint, ...]
+    settings: tuple[ModeSettings, ...]
+    failures: tuple[FailureCause, ...]
     provenance: tuple[Origin, ...]
     manifest: Manifest = field(repr=False)
     """The study's, with the baseline and targets that this report uses."""
@@ -70,33 +80,42 @@ def build_report(
     """
     manifest = _as_asked(study.manifest, baseline, targets or {})
     baseline = manifest.baseline
+    searched = list(searches(study))
+    tuning, failures = tuple(outcome for outcome, _ in searched), failure_causes(study)
     tasks = [
-        replace(results, task=task)
+        _after_searches(replace(results, task=task), tuning)
         for results, task in zip(task_results(study), manifest.tasks, strict=True)
     ]
     roulettes = {mode.name for mode in manifest.modes if mode.kind == "roulette"}
-    searches = list(tunings(study))
-    tuning = tuple(search for search, _ in searches)
+    waiting = sum(int(results.count("missing").sum()) for results in tasks)
     return Report(
         study=study.name,
         baseline=baseline,
-        provisional=len(study.trials) < len(manifest.trials()),
+        provisional=bool(waiting),
         leaders=leaders(tasks),
         verdicts=judge(tasks, baseline),
-        caveats=caveats(study, manifest, tuning),
+        caveats=caveats(study, manifest, tuning, failures, waiting),
         comparisons=compare_all(tasks, baseline),
         scores=tuple(row for results in tasks for row in scores(results)),
         time_to_target=tuple(row for results in tasks for row in times_to_target(results)),
         speedups=tuple(row for results in tasks for row in speedups(results, baseline)),
         budget_speedups=budget_speedups(tasks, baseline),
-        costs=tuple(row for results in tasks for row in costs(results, baseline)),
+        catch_ups=tuple(row for results in tasks for row in catch_ups(results, baseline)),
+        grid_scores=tuple(grid_scores(tasks, manifest.modes)),
+        costs=tuple(
+            row
+            for results, trials in zip(tasks, split_by_task(study.trials, manifest), strict=True)
+            for row in costs(results, baseline, manifest, trials)
+        ),
         rewards=tuple(rewards(study.read("events", ["kind", "member", "value"], roulettes))),
         ranks=mean_ranks(tasks),
         profiles=profiles(tasks),
         hindsight=against_hindsight(tasks, manifest.modes),
         scouts=against_longest_scouts(tasks, manifest.modes),
         tuning=tuning,
-        search_points=tuple(point for _, points in searches for point in points),
+        search_points=tuple(point for _, points in searched for point in points),
+        settings=tuple(mode_settings(study, tuning)),
+        failures=failures,
         provenance=origins(study.trials),
         manifest=manifest,
         series={
@@ -104,6 +123,13 @@ def build_report(
             for results, roc in zip(tasks, split_by_task(study.roc, manifest), strict=True)
         },
     )
+
+
+def _after_searches(results: TaskResults, tuning: Sequence[SearchOutcome]) -> TaskResults:
+    """The trials of a mode whose search failed will never start, so they have failed with it."""
+    lost = {row.mode for row in tuning if (row.task, row.status) == (results.task.name, "failed")}
+    blocked = np.array([[mode in lost] for mode in results.modes]) & (results.status == "missing")
+    return replace(results, status=np.where(blocked, "failed", results.status))
 
 
 def _as_asked(

@@ -1,15 +1,14 @@
 """The report as one HTML file that needs nothing else."""
 
-import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import jinja2
-
-from analysis.output import words
 from analysis.output.table import Table
+from analysis.report.answers import MOST_ANSWERS, answer
 from analysis.report.build import Report
-from analysis.report.figures import Figure
+from analysis.report.figures import MOST_TASKS_IN_FULL, Figure
+from analysis.report.markup import fill_template
+from analysis.report.methods import methods_paragraph
 from analysis.report.sections import Section
 from analysis.report.tables import clock_table
 
@@ -18,6 +17,8 @@ from analysis.report.tables import clock_table
 class Exhibits:
     """Tables and figures, by name."""
 
+    prefix: str
+    """What the names of its figures' files start with."""
     tables: Mapping[str, Table]
     figures: Mapping[str, Figure]
 
@@ -25,19 +26,15 @@ class Exhibits:
 def render_page(
     report: Report, overall: Exhibits, tasks: Sequence[tuple[Section, Exhibits]]
 ) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("analysis.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
+    return fill_template(
+        "page",
+        report=report,
+        overall=overall,
+        tasks=tasks,
+        grids=[name for name in overall.tables if name.startswith("grid-")],
+        methods=methods_paragraph(report),
+        few_tasks=len(tasks) <= MOST_ANSWERS,
+        all_figures=len(tasks) <= MOST_TASKS_IN_FULL,
+        answer=answer,
+        clock_table=clock_table,
     )
-    environment.filters["data_uri"] = _data_uri
-    return environment.get_template("page.html.jinja").render(
-        report=report, overall=overall, tasks=tasks, words=words, clock_table=clock_table
-    )
-
-
-def _data_uri(svg: str) -> str:
-    # As an image, a figure can neither run a script nor clash with another's ids.
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"

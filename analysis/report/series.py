@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from analysis.results import Layout, TaskResults
+from analysis.results import Clock, Layout, TaskResults
 from analysis.stats import Floats, Mask
 from analysis.stats.paired import estimate, mean_present
 from analysis.store import Manifest
@@ -29,13 +29,16 @@ class Band:
 class TaskSeries:
     """Arrays with one row for each of the study's modes."""
 
+    clock: Clock
+    """Epochs or steps, and their equivalents where those would hide discarded scouts."""
     curves: Mapping[str, Band]
     roc: Band | None
     differences: Floats
-    """[mode, seed]: the test score less the baseline's."""
+    """[mode, seed]: the test score minus the baseline's on that seed or, unpaired, its mean."""
     diverged: Mask
+    """[mode, seed]: whether a trial in that difference diverged."""
     reached: Mapping[float, tuple[Floats, Floats]]
-    """By target: epoch-equivalents, and [mode, those] the share of trials that met it by then."""
+    """By target: times on `clock`, and [mode, those] the share of trials that met it by then."""
     schedules: Mapping[str, NDArray[np.object_]]
     """By mode that chooses its optimizer, [seed, epoch - 1]: the one that trained, or ""."""
 
@@ -43,16 +46,22 @@ class TaskSeries:
 def task_series(manifest: Manifest, results: TaskResults, roc: pd.DataFrame) -> TaskSeries:
     scores = results.primary()
     trained = np.isfinite(results.curves["epochs"]).any(axis=1, keepdims=True)
-    epochs = np.arange(1.0, trained.shape[-1] + 1)
+    task, base = results.task, results.modes.index(manifest.baseline)
+    x = np.arange(1.0, trained.shape[-1] + 1)
+    if task.steps:
+        x = np.fmax.reduce(results.curves["steps"], axis=(0, 1))
+    clock = results.clocks[any(mode.candidates for mode in manifest.modes)]
+    diverged = results.status == "diverged"
     return TaskSeries(
+        clock=clock,
         curves={
-            name: _band(epochs, np.where(trained, _carried(results.curves[name]), np.nan))
+            name: _band(x, np.where(trained, _carried(results.curves[name]), np.nan))
             for name in CURVES
         },
         roc=_roc(manifest, roc[roc["split"] == "test"]),
-        differences=scores - scores[results.modes.index(manifest.baseline)],
-        diverged=results.status == "diverged",
-        reached={target: _reached(results, target) for target in results.task.targets},
+        differences=scores - (scores[base] if manifest.paired else mean_present(scores[base])),
+        diverged=diverged | (diverged[base] & manifest.paired),
+        reached={target: _reached(results, target, clock) for target in task.targets},
         schedules={
             mode.name: schedule
             for mode, schedule in zip(manifest.modes, results.optimizers, strict=True)
@@ -73,9 +82,11 @@ def _band(x: Floats, values: Floats) -> Band:
     return Band(x, over_seeds.mean, *over_seeds.interval())
 
 
-def _reached(results: TaskResults, target: float) -> tuple[Floats, Floats]:
-    arrival = results.arrival(target, "epoch_equivalents")[:, None]
-    times = np.unique([0, *arrival[np.isfinite(arrival)], results.task.epochs])
+def _reached(results: TaskResults, target: float, clock: Clock) -> tuple[Floats, Floats]:
+    arrival = results.arrival(target, clock)[:, None]
+    times = np.unique(
+        [0, *arrival[np.isfinite(arrival)], results.task.steps or results.task.epochs]
+    )
     return times, mean_present(np.where(np.isnan(arrival), np.nan, arrival <= times[:, None]))
 
 

@@ -7,9 +7,13 @@ import numpy as np
 import pandas as pd
 
 from analysis.output.words import finite
-from analysis.results import TaskResults
+from analysis.results import UNITS, Layout, TaskResults
 from analysis.stats.arrival import paired_ratio
 from analysis.stats.paired import estimate, mean_present
+from analysis.store import Manifest
+from analysis.study import SCORED
+
+_MEMORY = ("optimizer_state_bytes", "peak_memory_bytes")
 
 
 @dataclass(frozen=True)
@@ -39,14 +43,20 @@ class Cost:
     missing: int
     epochs: float | None
     epoch_equivalents: float | None
+    steps: float | None
+    step_equivalents: float | None
+    """Like `steps`, only for a task that is counted in them."""
     train_seconds: float | None
     wall_seconds: float | None
     seconds_per_epoch: float | None
     """Training seconds for each epoch-equivalent."""
     overhead: float | None
-    """Seconds per epoch over the baseline's, less one; paired, with its 95% interval."""
+    """Seconds per epoch over the baseline's, minus one, with its 95% interval. Only trials that
+    had the same kind of machine to themselves count."""
     overhead_low: float | None
     overhead_high: float | None
+    optimizer_state_bytes: float | None
+    peak_memory_bytes: float | None
 
 
 @dataclass(frozen=True)
@@ -71,16 +81,23 @@ def scores(results: TaskResults) -> Iterator[Score]:
             yield Score(results.task.name, mode, split, metric, n, *map(finite, row))
 
 
-def costs(results: TaskResults, baseline: str) -> Iterator[Cost]:
-    pace = results.seconds_per_epoch
-    ratio = paired_ratio(pace, pace[results.modes.index(baseline)])
+def costs(
+    results: TaskResults, baseline: str, manifest: Manifest, trials: pd.DataFrame
+) -> Iterator[Cost]:
+    """`trials` holds the task's rows."""
+    stored, base = (
+        Layout(manifest, trials[trials["status"].isin(SCORED)]),
+        results.modes.index(baseline),
+    )
+    pace, share = results.seconds_per_epoch, stored.numbers("gpu_share")
+    alone = results.comparable(np.where((share > 0) & (share < 1), np.nan, pace), base)
+    ratio = paired_ratio(alone, alone[base], results.sampling)
     finished, diverged, failed, missing = (
         results.count(status).tolist() for status in ("finished", "diverged", "failed", "missing")
     )
-    numbers = {
-        name: mean_present(results.totals[name])
-        for name in ("epochs", "epoch_equivalents", "train_seconds", "wall_seconds")
-    } | {
+    numbers = {name: mean_present(results.totals[name]) for name in (*UNITS, "wall_seconds")}
+    numbers |= {name: mean_present(stored.numbers(name)) for name in _MEMORY}
+    numbers |= {
         "seconds_per_epoch": mean_present(pace),
         "overhead": ratio.value - 1,
         "overhead_low": ratio.low - 1,

@@ -1,22 +1,49 @@
 """The report in a terminal."""
 
-from rich.console import RenderableType
+from collections.abc import Iterator
 
-from analysis.output.console import show_all, show_statements, show_table
+from rich.console import Group, RenderableType
+
+from analysis.output.console import show_all, show_sentence, show_statements, show_table
+from analysis.report.answers import MOST_ANSWERS, answer
 from analysis.report.build import Report
-from analysis.report.sections import sections
+from analysis.report.sections import Section, sections
 from analysis.report.tables import clock_table, study_tables, task_tables
 
 
-def render(report: Report) -> RenderableType:
-    """The main tables, then the verdicts and caveats, within 100 columns."""
-    tables = []
-    for section in sections(report):
+def render(report: Report, detail: bool = True) -> RenderableType:
+    """The answer, the verdicts and the caveats, then the tables, within 100 columns.
+
+    Without `detail`, each task has only its table of scores, so the answer stays on the screen.
+    """
+    return show_all(_parts(report, detail))
+
+
+def _parts(report: Report, detail: bool) -> Iterator[RenderableType]:
+    tasks = sections(report)
+    overall = study_tables(report, tasks)
+    if len(tasks) > MOST_ANSWERS:
+        yield show_table(overall["leaders"])
+    else:
+        yield from map(_answer, tasks)
+    if report.verdicts:
+        yield show_statements((verdict.verdict, verdict.sentence) for verdict in report.verdicts)
+    if report.caveats:
+        yield show_statements(("caveat", caveat) for caveat in report.caveats)
+    for name, table in overall.items():
+        if name.startswith(("grid-", "budgets")):
+            yield show_table(table)
+    for section in tasks if detail or len(tasks) <= MOST_ANSWERS else ():
         found = task_tables(section)
-        names = ("tuning", "differences", "corrupted", clock_table(section), "hindsight", "scouts")
-        tables += [found[name] for name in names if name in found]
-    if len(report.manifest.tasks) > 1 and (ranks := study_tables(report).get("ranks")):
-        tables.append(ranks)
-    statements = [(verdict.verdict, verdict.sentence) for verdict in report.verdicts]
-    caveats = [("caveat", caveat) for caveat in report.caveats]
-    return show_all([*map(show_table, tables), show_statements([*statements, *caveats])])
+        names = ["differences", "corrupted"]
+        if detail:
+            names += ["language", "tuning", clock_table(section), "hindsight", "scouts", "costs"]
+        yield from (show_table(found[name]) for name in names if name in found)
+    if "ranks" in overall:
+        yield show_table(overall["ranks"])
+
+
+def _answer(section: Section) -> RenderableType:
+    found = answer(section)
+    headline = show_sentence(found.headline, "bold")
+    return Group(headline, show_statements((f"  {label}", text) for label, text in found.facts))

@@ -18,18 +18,30 @@ def report(name: str, store: str, as_json: bool, baseline: str | None, targets: 
     else:
         show(render(built))
     with as_warning("the report's files were not written"):
-        write_report(built, folder)
-        say(f"Report: {folder.files.location}/report/index.html")
+        say(f"Report: {write_report(built, folder)}")
+
+
+def side_by_side(first: str, second: str, store: str, as_json: bool) -> None:
+    from analysis.report import side_by_side as two
+
+    both = two.side_by_side(*(Study.open(Store(store).study(name)) for name in (first, second)))
+    if as_json:
+        print(both.to_json())
+    else:
+        show(both.render())
+    with as_warning("the report's files were not written"):
+        say(f"Report: {both.write()}")
 
 
 def refresh_report(folder: StudyFolder) -> Report:
+    """Leaves the PDFs to `roulette report`: they take longer than all the other files."""
     built = build_report(Study.open(folder))
-    write_report(built, folder)
+    write_report(built, folder, pdf=False)
     return built
 
 
 def show_report(folder: StudyFolder) -> None:
-    show(render(refresh_report(folder)))
+    show(render(refresh_report(folder), detail=False))
 
 
 def _targets(study: Study, given: list[str]) -> dict[str, list[float]]:

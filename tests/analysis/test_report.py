@@ -281,5 +281,5 @@ def test_tuning_gives_the_winner_its_cost_and_whether_it_is_at_the_edge(draft, w
     assert (row.chosen, row.val_score, row.at_edge) == ({"lr": rates[winner]}, winner / 10, at_edge)
     assert (row.trials, row.epoch_equivalents, row.train_seconds) == (4, 40, 80)
     assert "Tuned modes (other) are compared with untuned ones (base)" in report.caveats[0]
-    assert ("edge of its range: lr of other on task" in report.caveats[-1]) == bool(at_edge)
+    assert ("edge of what was tried: lr of other on task" in report.caveats[-1]) == bool(at_edge)
     assert {row.mode for row in report.comparisons} == {"other"}

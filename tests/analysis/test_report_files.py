@@ -58,7 +58,7 @@ def written(shared_draft):
 
 
 def test_every_figure_is_a_valid_svg_under_a_safe_name_and_old_ones_go(written):
-    paths = list((written[1] / "figures").iterdir())
+    paths = list((written[1] / "figures").glob("*.svg"))
     assert {re.fullmatch(r"[a-z0-9-]*?([a-z]+)\.svg", path.name)[1] for path in paths} == {
         *("differences", "curves", "targets", "roc", "schedules", "rewards", "costs", "search"),
         "profiles",
@@ -133,7 +133,7 @@ def test_a_study_with_next_to_nothing_gets_a_report_without_nan(draft, printed, 
     assert {row["verdict"] for row in json.loads(files["report.json"])["verdicts"]} <= {
         "incomplete"
     }
-    for text in (printed(render(report)), *files.values()):
+    for text in (printed(render(report)), *map(bytes.decode, files.values())):
         assert not re.search(r"\b(nan|NaN|None|inf)\b", re.sub(r"base64,\S*", "", text))
 
 

@@ -1,181 +1,209 @@
-"""Figures with a line for each mode. Many modes are shown a few at a time, with the baseline."""
+"""Figures with a line for each mode."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon
 
-from analysis.output.chart import BLUE, INK, LINES, VERMILION, Chart, count_along_x, log_x
+from analysis.output.chart import LINES, MARKERS, Chart, count_along_x, log_x, short
+from analysis.output.words import setting
 from analysis.report.build import Report
-from analysis.report.figures.scale import window
+from analysis.report.figures.palette import (
+    LineStyles,
+    Panel,
+    mode_styles,
+    panels_by_mode,
+    unmarked,
+)
+from analysis.report.figures.scale import mark_beyond, window, with_rim
+from analysis.report.grids import GridScore, family
 from analysis.report.sections import Section
 from analysis.report.series import Band
-from analysis.report.tuning import SearchPoint
-from analysis.results import UNITS
 from analysis.stats import Floats
 
-_BASELINE = {"color": INK, "linestyle": "-", "linewidth": 1.1}
-_MOST_COLUMNS = 4
-
-Group = dict[int, dict[str, Any]]
-"""The modes of one panel, by index, with their line styles."""
-Panel = tuple[str, Callable[[Axes, Group], None]]
+_MOST_BANDS = 5
+"""With more lines than this, their intervals would hide them."""
 
 
-def curves(section: Section) -> Chart | None:
-    metric, bands = section.task.metric, section.series.curves
+def curves(section: Section, only_score: bool = False) -> Chart | None:
+    task, bands, report = section.task, section.series.curves, section.report
+    # Where the metric is the loss itself, the two curves have one title and one is drawn.
     titles = {
-        "val_score": f"validation {metric}",
-        "train_score": f"training {metric}",
-        "val_loss": "validation loss",
-        "train_loss": "training loss",
-    }
+        f"validation {task.metric}": "val_score",
+        f"training {task.metric}": "train_score",
+    } | {"validation loss": "val_loss", "training loss": "train_loss"}
+    if task.metric == "loss":
+        titles["validation loss"] = "val_score"
 
-    def panel(name: str) -> Callable[[Axes, Group], None]:
+    def draw(name: str, axes: Axes, group: LineStyles) -> None:
         band = bands[name]
-        low, high = window(band.mean, "score" in name and section.task.direction == "max")
-        within = ((band.mean >= low) & (band.mean <= high)).any(axis=1, keepdims=True)
-        band = replace(band, mean=np.where(within, band.mean, band.mean.clip(low, high)))
+        low, high = window(band.mean, "score" in name and task.direction == "max")
+        _bands(axes, group, report, band, (low, high))
+        count_along_x(axes, np.nanmax(band.x))
+        axes.set_ylim(with_rim(low, high))
 
-        def draw(axes: Axes, group: Group) -> None:
-            _bands(axes, group, band)
-            count_along_x(axes, band.x[-1])
-            axes.set_ylim(low, high)
-
-        return draw
-
-    drawn = [name for name in titles if np.isfinite(bands[name].mean).any()]
-    return _by_group(section.report, [(titles[name], panel(name)) for name in drawn], "epoch")
+    x_label = "step" if task.steps else "epoch"
+    panels: list[Panel] = [
+        (title, x_label, partial(draw, name))
+        for title, name in titles.items()
+        if np.isfinite(bands[name].mean).any()
+    ]
+    drawn = np.any([np.isfinite(band.mean).any(axis=1) for band in bands.values()], axis=0)
+    return panels_by_mode(_plain(report, drawn), panels[: 1 if only_score else None])
 
 
 def targets(section: Section) -> Chart | None:
-    def panel(times: Floats, shares: Floats) -> Callable[[Axes, Group], None]:
-        def draw(axes: Axes, group: Group) -> None:
-            _steps(axes, group, times, shares)
-            count_along_x(axes, times[-1])
+    report, reached = section.report, section.series.reached
 
-        return draw
+    def draw(times: Floats, shares: Floats, axes: Axes, group: LineStyles) -> None:
+        _steps(axes, group, report, times, shares)
+        count_along_x(axes, times[-1])
 
     sign = "≥" if section.task.direction == "max" else "≤"
-    panels = [
-        (f"{section.task.metric} {sign} {target:g}", panel(times, shares))
-        for target, (times, shares) in section.series.reached.items()
+    panels: list[Panel] = [
+        (
+            f"runs with validation {section.task.metric} {sign} {target:g}",
+            section.unit,
+            partial(draw, times, shares),
+        )
+        for target, (times, shares) in reached.items()
         if np.isfinite(shares).any()
     ]
-    return _by_group(section.report, panels, UNITS[section.clock])
+    return panels_by_mode(
+        _plain(report, [row.finished + row.diverged for row in report.costs]), panels
+    )
 
 
 def roc(section: Section) -> Chart | None:
     if (band := section.series.roc) is None:
         return None
 
-    def draw(axes: Axes, group: Group) -> None:
-        _bands(axes, group, band)
-        # Good classifiers differ only at the smallest rates.
+    def draw(axes: Axes, group: LineStyles) -> None:
+        # Good classifiers differ only where false positives are rare.
+        shown = band.x > 0
+        lowest = np.nanmin(band.mean[:, shown], initial=0.99)
+        _bands(axes, group, section.report, band, (0, 1))
+        axes.set_xlim(band.x[shown].min(initial=0.1), 1)
         log_x(axes)
-        axes.set_xlim(band.x[band.x > 0].min(initial=0.1), 1)
-        lowest = np.nanmin(band.mean[:, band.x > 0], initial=0.99)
-        axes.set_ylim(lowest - (1 - lowest) / 10, 1 + (1 - lowest) / 30)
+        axes.set_ylim(with_rim(lowest, 1))
 
-    return _by_group(section.report, [("true positive rate", draw)], "false positive rate")
+    styles = _plain(section.report, np.isfinite(band.mean).any(axis=1))
+    return panels_by_mode(styles, [("true positive rate", "false positive rate", draw)])
 
 
 def profiles(report: Report) -> Chart | None:
-    if not report.profiles:
+    if not report.profiles or len(report.manifest.tasks) == 1:
         return None
     factors = [*report.profiles[0].factors, max(2, 1.1 * report.profiles[0].factors[-1])]
-    shares = np.array([(*row.shares, row.shares[-1]) for row in report.profiles])
+    by_mode = {row.mode: (*row.shares, row.shares[-1]) for row in report.profiles}
+    shares = np.array([by_mode.get(name, [np.nan] * len(factors)) for name in _rows(report)])
 
-    def draw(axes: Axes, group: Group) -> None:
-        _steps(axes, group, np.array(factors), shares)
+    def draw(axes: Axes, group: LineStyles) -> None:
+        _steps(axes, group, report, np.array(factors), shares)
+        axes.set_xlim(0.97, factors[-1])
         log_x(axes, base=2)
-        axes.set_xlim(1, factors[-1])
 
-    return _by_group(report, [("share of targets", draw)], "factor of the fastest mode's cost")
-
-
-def search(section: Section) -> Chart | None:
-    by_mode: dict[str, list[SearchPoint]] = {}
-    for point in section.report.search_points:
-        if isinstance(rate := point.values.get("lr"), int | float) and rate > 0:
-            by_mode.setdefault(point.mode, []).append(point)
-    if not by_mode:
-        return None
-    rows, columns = _grid(len(by_mode))
-    chart = Chart(rows, max(columns, 2))
-    scores = np.array([point.val_score for point in section.report.search_points], dtype=float)
-    low, high = window(scores[:, None], section.task.direction == "max")
-    worst = low if section.task.direction == "max" else high
-    for index, (mode, points) in enumerate(by_mode.items()):
-        axes = chart.panel(*divmod(index, columns), mode, "rate")
-        for point in points:
-            score = worst if point.val_score is None else np.clip(point.val_score, low, high)
-            axes.plot(np.array(point.values["lr"]), score, clip_on=False, **_marker(point))
-        log_x(axes)
-        axes.set_ylim(low, high)
-    return chart
+    panel = ("share of targets met", "factor of the fastest mode's cost", draw)
+    return panels_by_mode(_plain(report, np.isfinite(shares[:, 0])), [panel])
 
 
-def _marker(point: SearchPoint) -> dict[str, Any]:
-    if point.winner:
-        return {"marker": "*", "color": INK, "markersize": 12}
-    if point.diverged or point.val_score is None:
-        return {"marker": "x", "color": VERMILION}
-    return {"marker": "o", "color": BLUE, "markersize": 4}
-
-
-def _by_group(report: Report, panels: Sequence[Panel], x_label: str) -> Chart | None:
-    """`panels` once for each group of modes, under that group's legend."""
-    if not panels:
-        return None
-    names = [mode.name for mode in report.manifest.modes]
-    groups = _groups(names, report.baseline)
-    # One group has room for wide panels; several must stay short enough to compare.
-    rows, columns = _grid(len(panels), _MOST_COLUMNS - (len(groups) == 1))
-    legends = [[names[mode] for mode in group] for group in groups]
-    chart = Chart(len(groups) * rows, columns, height=1.9, legends=legends)
-    for number, group in enumerate(groups):
-        keys = [(Line2D([], [], **style), names[mode]) for mode, style in group.items()]
-        chart.legend(number * rows, keys)
-        for index, (title, draw) in enumerate(panels):
-            draw(
-                chart.panel(number * rows + index // columns, index % columns, title, x_label),
-                group,
-            )
-    return chart
-
-
-def _groups(names: list[str], baseline: str) -> list[Group]:
-    others = [index for index, name in enumerate(names) if name != baseline]
-    parts = np.array_split(others, max(1, math.ceil(len(others) / len(LINES))))
-    return [
-        {names.index(baseline): _BASELINE} | dict(zip(part.tolist(), LINES, strict=False))
-        for part in parts
+def grid_axes(report: Report) -> Chart | None:
+    """A panel for each axis of each grid. A mode that has a grid takes its first cell's style."""
+    by_axis: dict[tuple[str, str, str], dict[str, list[GridScore]]] = defaultdict(dict)
+    for row in report.grid_scores:
+        by_axis[row.task, row.metric, row.axis].setdefault(row.mode, []).append(row)
+    families = {mode.name: family(mode) for mode in report.manifest.modes}
+    scored = {row.mode for row in report.grid_scores if row.n}
+    styles: LineStyles = {}
+    for name, style in mode_styles(report).items():
+        if families[name] in scored:
+            styles.setdefault(families[name], style)
+    rises = {family(task): task.direction == "max" for task in report.manifest.tasks}
+    panels: list[Panel] = [
+        (
+            f"{task}: test {metric}",
+            "learning rate" if axis == "lr" else axis,
+            partial(_along_axis, lines, rises[task]),
+        )
+        for (task, metric, axis), lines in by_axis.items()
     ]
+    return panels_by_mode(_distinct(styles), panels)
 
 
-def _grid(panels: int, most_columns: int = _MOST_COLUMNS) -> tuple[int, int]:
-    rows = math.ceil(panels / most_columns)
-    return rows, math.ceil(panels / rows)
+def _distinct(styles: LineStyles) -> LineStyles:
+    """`styles`, with a spare one for a grid whose first cell has the colour of another's."""
+    used = {style["color"] for style in styles.values()}
+    spare = [line | {"marker": m} for line, m in zip(LINES, MARKERS, strict=True)]
+    spare = [style for style in spare if style["color"] not in used]
+    result: LineStyles = {}
+    for name, style in styles.items():
+        taken = any(other["color"] == style["color"] for other in result.values())
+        result[name] = spare.pop(0) if taken and spare else style
+    return result
 
 
-def _bands(axes: Axes, group: Group, band: Band) -> None:
+def _along_axis(
+    lines: Mapping[str, list[GridScore]], higher_is_better: bool, axes: Axes, group: LineStyles
+) -> None:
+    values = {repr(row.value): row.value for rows in lines.values() for row in rows}
+    numbers = {key: value for key, value in values.items() if isinstance(value, int | float)}
+    is_scale = len(numbers) == len(values) and not any(type(v) is bool for v in numbers.values())
+    places = numbers if is_scale else {key: index for index, key in enumerate(values)}
+    means = np.array([row.mean for rows in lines.values() for row in rows], dtype=float)
+    limits = window(means[:, None], higher_is_better)
+    for mode in [mode for mode in group if mode in lines]:
+        rows = sorted(lines[mode], key=lambda row: places[repr(row.value)])
+        x = np.array([places[repr(row.value)] for row in rows], dtype=float)
+        mean, low, high = np.array([(r.mean, r.ci_low, r.ci_high) for r in rows], dtype=float).T
+        color, within = group[mode]["color"], mean == mean.clip(*limits)
+        axes.vlines(x[within], low[within], high[within], color=color, linewidth=1, alpha=0.6)
+        axes.plot(x, mean.clip(*limits), markevery=within.tolist(), **group[mode])
+        mark_beyond(axes, x, mean, limits, color)
+    ticks = sorted(places, key=places.__getitem__)
+    if is_scale and 0 < 4 * min(places.values()) <= max(places.values()):
+        log_x(axes)
+    ticks = ticks[:: -(-len(ticks) // 6)] if is_scale else ticks
+    labels = [short(setting(values[key]), max(40 // len(ticks), 6)) for key in ticks]
+    axes.set_xticks([places[key] for key in ticks], labels)
+    axes.set_ylim(with_rim(*limits))
+
+
+def _rows(report: Report) -> dict[str, int]:
+    return {mode.name: row for row, mode in enumerate(report.manifest.modes)}
+
+
+def _plain(report: Report, has_line: Sequence[object] | np.generic | Floats) -> LineStyles:
+    """Styles without markers, for the modes that have a line."""
+    rows, drawn = _rows(report), np.asarray(has_line)
+    return {name: unmarked(one) for name, one in mode_styles(report).items() if drawn[rows[name]]}
+
+
+def _bands(
+    axes: Axes, group: LineStyles, report: Report, band: Band, limits: tuple[float, float]
+) -> None:
+    rows = _rows(report)
     for mode, style in group.items():
-        known = np.isfinite(band.high[mode] - band.low[mode])
-        lower, upper = (np.c_[band.x, edge[mode]][known] for edge in (band.low, band.high))
-        # A bare polygon costs a fraction of `fill_between`.
-        shade = Polygon(np.r_[lower, upper[::-1]], color=style["color"], alpha=0.13, linewidth=0)
-        axes.add_artist(shade)
-        axes.plot(band.x, band.mean[mode], marker="o" if len(band.x) == 1 else "", **style)
+        mean, low, high = (values[rows[mode]] for values in (band.mean, band.low, band.high))
+        known = np.isfinite(high - low)
+        if not (mean == mean.clip(*limits)).any():
+            # A line that never enters the scale runs along its rim.
+            mark_beyond(axes, band.x[-1:], mean[-1:], limits, style["color"])
+            mean = mean.clip(*limits)
+        elif len(group) <= _MOST_BANDS:
+            lower, upper = (np.c_[band.x, edge][known] for edge in (low, high))
+            # A bare polygon costs a fraction of `fill_between`.
+            outline = np.r_[lower, upper[::-1]]
+            axes.add_artist(Polygon(outline, color=style["color"], alpha=0.13, linewidth=0))
+        lone = {"marker": "o"} if np.isfinite(mean).sum() == 1 else {}
+        axes.plot(band.x, mean, zorder=1.9, **style | lone)
 
 
-def _steps(axes: Axes, group: Group, x: Floats, shares: Floats) -> None:
+def _steps(axes: Axes, group: LineStyles, report: Report, x: Floats, shares: Floats) -> None:
+    rows = _rows(report)
     for mode, style in group.items():
-        axes.plot(x, shares[mode], drawstyle="steps-post", **style)
-    axes.set_ylim(-0.03, 1.03)
+        axes.plot(x, shares[rows[mode]], drawstyle="steps-post", **style)
+    axes.set_ylim(with_rim(0, 1))
     axes.set_yticks([0, 0.5, 1], ["0%", "50%", "100%"])

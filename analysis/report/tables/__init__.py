@@ -1,55 +1,52 @@
 """The report's tables, as the terminal, the page, Markdown and LaTeX all show them."""
 
-from analysis.output.table import Column, Table, label
-from analysis.output.words import number
+from collections.abc import Mapping, Sequence
+
+from analysis.output.table import Table
 from analysis.report.build import Report
 from analysis.report.sections import Section
-from analysis.report.tables.columns import MODE, SEEDS
-from analysis.report.tables.scores import all_metrics, differences, hindsight, scouts
-from analysis.report.tables.spending import costs, time_to_target, tuning
-from analysis.results import UNITS, Clock
+from analysis.report.tables import overview, scores, spending
 
 
 def task_tables(section: Section) -> dict[str, Table]:
     """The task's tables that have rows, by name."""
-    clocks: list[Clock] = [section.clock, "epochs", "train_seconds"]
-    tables = {
-        "differences": differences(section, "test", "test"),
-        "corrupted": differences(section, "test-c", "corrupted test"),
-        **{f"target-{UNITS[clock]}": time_to_target(section, clock) for clock in clocks},
-        "hindsight": hindsight(section),
-        "scouts": scouts(section),
-        "tuning": tuning(section),
-        "costs": costs(section),
-        "metrics": all_metrics(section),
-    }
-    return {name: table for name, table in tables.items() if table.rows}
+    return _filled(
+        {
+            "differences": scores.differences(section, "test", "test"),
+            "corrupted": scores.differences(section, "test-c", "corrupted test"),
+            "language": scores.language(section),
+            **spending.times_to_target(section),
+            "hindsight": scores.hindsight(section),
+            "scouts": scores.scouts(section),
+            "tuning": spending.tuning(section),
+            "settings": spending.settings(section),
+            "costs": spending.costs(section),
+            "metrics": scores.all_metrics(section),
+        }
+    )
 
 
 def clock_table(section: Section) -> str:
     """The name of the time-to-target table to show first."""
-    return f"target-{UNITS[section.clock]}"
+    return f"target-{section.unit}"
 
 
-def study_tables(report: Report) -> dict[str, Table]:
+def study_tables(report: Report, sections: Sequence[Section]) -> dict[str, Table]:
     """The tables that span all tasks and have rows, by name."""
-    ranked = [row for row in report.ranks if row.n and len(report.ranks) > 1]
-    tables = {
-        "verdicts": Table.of(
-            f"Verdicts against {report.baseline}",
-            report.verdicts,
-            [label("task"), MODE, label("verdict"), label("finding", "sentence")],
-        ),
-        "ranks": Table.of(
-            "Mean rank by test score",
-            sorted(ranked, key=lambda row: row.mean_rank or 0),
-            [MODE, Column("mean rank", lambda row: number(row.mean_rank, 2)), SEEDS],
-            "1 is best. Ranks are taken within the n pairs of task and seed that all modes have.",
-        ),
-        "provenance": Table.of(
-            "Provenance",
-            report.provenance,
-            [label("what", "name"), label("value"), Column("trials", lambda row: row.trials)],
-        ),
-    }
-    return {name: table for name, table in tables.items() if table.rows}
+    return _filled(
+        {
+            "leaders": overview.leaders(sections),
+            "verdicts": overview.verdicts(report),
+            "scores": overview.scores(report, sections),
+            "ranks": overview.ranks(report),
+            **overview.grid_axes(report),
+            "budgets": overview.budgets(report),
+            "failures": overview.failures(report),
+            "provenance": overview.provenance(report),
+        }
+    )
+
+
+def _filled(tables: Mapping[str, Table]) -> dict[str, Table]:
+    """A column is left out where the study has no such numbers, as for imported runs' seconds."""
+    return {name: table.without_empty_columns() for name, table in tables.items() if table.rows}
