@@ -1,12 +1,15 @@
-"""A fixed piece of work that stands for the speed of a machine."""
+"""How fast the machine is just now, so that the gate can tell it from how fast a mode is."""
 
 from pathlib import Path
+from statistics import fmean
 
 import torch
 
 from benchmarks.runtime import Runtime
 
 _CALIBRATION_SHARE, _LONGEST_CALIBRATION = 0.02, 0.05
+_SAMPLES_PER_DOUBLING, _LONGEST_GAP = 6, 0.1
+_TINY_STEPS = 4
 _SCHEDULER = Path("/proc/thread-self/schedstat")
 
 
@@ -29,29 +32,60 @@ def _queued_seconds() -> float:
 
 
 class Calibration:
-    """A fixed loop of small products, to tell a slow machine from a slow mode.
+    """Two fixed loops, sampled in step with training, on the clock of `uncontended_now`.
 
-    It is sampled in step with training, since a few readings would add more noise than they remove.
+    Matrix products stand for a large model's step, and a tiny training step for a small one's.
+    Work on a neighbouring core was seen to slow the first by 1.3 times and the second by 2.
     """
 
     def __init__(self, runtime: Runtime) -> None:
-        self._now = runtime.now
-        self._matrix = torch.full((128, 128), 1 / 128, device=runtime.device)
-        self._spent, self._loops = 0.0, 0
+        self._runtime = runtime
+        self._trained = self._unsampled = 0.0
+        self._products: list[float] = []
+        self._steps: list[float] = []
 
     @property
     def seconds(self) -> float:
-        """For one loop, on average."""
-        return self._spent / self._loops
+        """For one loop of products, on average."""
+        return fmean(self._products)
+
+    def columns(self) -> dict[str, float]:
+        """For the trial's row."""
+        return {"calibration_seconds": self.seconds, "calibration_step_seconds": fmean(self._steps)}
 
     def sample(self, after_seconds: float) -> None:
-        """Run the loop at least once, for a small share of the time just spent on training."""
-        began = self._now()
-        deadline = began + min(after_seconds * _CALIBRATION_SHARE, _LONGEST_CALIBRATION)
-        while True:
-            for _ in range(4):
-                (self._matrix @ self._matrix).relu_()
-            self._loops += 1
-            if (ended := self._now()) >= deadline:
-                break
-        self._spent += ended - began
+        """Call after each stretch of training. Very short stretches share a sample."""
+        self._trained += after_seconds
+        self._unsampled += after_seconds
+        if self._unsampled >= min(self._trained / _SAMPLES_PER_DOUBLING, _LONGEST_GAP):
+            self._time_steps()
+            self._time_products(min(self._unsampled * _CALIBRATION_SHARE, _LONGEST_CALIBRATION))
+            self._unsampled = 0
+
+    def _time_products(self, seconds: float) -> None:
+        # A GPU finishes a small product sooner than the host can launch the next.
+        side, products = (1024, 16) if self._runtime.gpus else (128, 4)
+        matrix, loops = self._matrix(side), 0
+        began, deadline = uncontended_now(self._runtime), self._runtime.now() + seconds
+        while not loops or self._runtime.now() < deadline:
+            for _ in range(products):
+                (matrix @ matrix).relu_()
+            loops += 1
+        self._products.append((uncontended_now(self._runtime) - began) / loops)
+
+    def _time_steps(self) -> None:
+        """Always as many, since the first finds the caches cold, as a training step does."""
+        inputs, weights = self._matrix(16), [self._matrix(16).requires_grad_() for _ in range(3)]
+        # A plug-in that left anomaly detection on must not slow its own yardstick.
+        with torch.enable_grad(), torch.autograd.set_detect_anomaly(False):
+            began = uncontended_now(self._runtime)
+            for _ in range(_TINY_STEPS):
+                hidden = inputs
+                for weight in weights:
+                    hidden = torch.nn.functional.linear(hidden, weight).relu()
+                for gradient in torch.autograd.grad(hidden.square().mean(), weights):
+                    gradient.mul(2).sqrt().add_(gradient)
+            self._steps.append((uncontended_now(self._runtime) - began) / _TINY_STEPS)
+
+    def _matrix(self, side: int) -> torch.Tensor:
+        return torch.full((side, side), 1 / side, dtype=torch.float32, device=self._runtime.device)

@@ -18,7 +18,7 @@ SCHEMAS: dict[Folder, pa.Schema] = {
     "trials": _schema(
         status=_TEXT,  # finished, diverged or failed
         error=_TEXT,
-        epochs=_COUNT,  # on the kept path
+        epochs=_COUNT,  # of the final run
         best_epoch=_COUNT,  # 0 is the untrained model
         epoch_equivalents=_NUMBER,
         train_seconds=_NUMBER,
@@ -41,6 +41,8 @@ SCHEMAS: dict[Folder, pa.Schema] = {
         reused_from=_TEXT,  # the study that trained it, if another did
         revision=_COUNT,  # of the training code's numerics; null for the first
         uncontended_seconds=_NUMBER,  # `train_seconds` minus the time spent waiting for a core
+        calibration_step_seconds=_NUMBER,  # a second fixed loop: one tiny training step
+        inputs=_TEXT,  # JSON: the files and packages that its plug-ins used
     ),
     "epochs": _schema(
         epoch=_COUNT,
