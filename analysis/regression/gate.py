@@ -31,7 +31,7 @@ _COLUMNS = (
 )
 _NOTE = (
     "A loss is positive where the new study is worse, and its bound is one-sided at 95%. "
-    "Seconds leave out the wait for a core, and their loss is relative to the calibration loop."
+    "Seconds leave out the wait for a core, and their loss is relative to the calibration loops."
 )
 
 

@@ -14,6 +14,9 @@ from analysis.stats.gate import unpaired
 from analysis.stats.paired import Estimate, estimate, mean_present
 from analysis.store import Manifest
 
+_EVEN_BLEND = 30
+"""A step as long as this many tiny ones is taken to be half overhead and half arithmetic."""
+
 
 @dataclass(frozen=True)
 class Worsening:
@@ -58,7 +61,7 @@ def worsenings(new: MeasuredStudy, reference: MeasuredStudy, task: str) -> Itera
     for mode, now in new.by_mode(task, terms.target).items():
         if mode in earlier and len({is_searched(side, task, mode) for side in manifests}) == 1:
             runs = _TwoRuns(mode, now, earlier[mode], terms)
-            yield from (runs.score(), runs.arrival(), runs.seconds())
+            yield from (runs.score(), runs.arrival(), runs.seconds(reference.steps_per_unit[task]))
 
 
 class _TwoRuns:
@@ -92,21 +95,31 @@ class _TwoRuns:
             skipped=skipped,
         )
 
-    def seconds(self) -> Worsening:
+    def seconds(self, steps_per_unit: float) -> Worsening:
         margin = float(np.log1p(self._terms.seconds_margin))
         if any(side.imported_from for side in self._terms.manifests):
             found = self._worsening("seconds", *self._column("seconds"))
             return replace(found, margin=margin, skipped="imported runs have no timings")
-        slowdown, machine = (log_ratios(*self._column(name)) for name in ("seconds", "calibration"))
-        like, same_loop = (
-            (self._now[name] == self._before[name]).to_numpy() for name in ("hardware", "loop")
-        )
-        losses = np.where(like, slowdown - np.where(same_loop, machine, 0), np.nan)
+        slowdown = log_ratios(*self._column("seconds"))
+        like = (self._now["hardware"] == self._before["hardware"]).to_numpy()
+        losses = np.where(like, slowdown - self._machine_slowdown(steps_per_unit), np.nan)
         timed = ~np.isnan(slowdown)
         # A lone like pair on a mixed cluster has no spread, and would block every pass.
         unlike = (timed & ~like).any() and (timed & like).sum() < 2
         found = self._worsening("seconds", losses, np.zeros_like(losses))
         return replace(found, margin=margin, skipped="the hardware differs" if unlike else "")
+
+    def _machine_slowdown(self, steps_per_unit: float) -> Floats:
+        """The log ratio of the two calibration loops, blended by how long the mode's step is."""
+        products, tiny = (log_ratios(*self._column(name)) for name in ("products", "tiny_step"))
+        before = self._before
+        length = mean_present(before["seconds"] / steps_per_unit / before["tiny_step"])
+        blended = products + (tiny - products) / (1 + length / _EVEN_BLEND)
+        # Trials from before the tiny step timed the CPU's small products on a GPU too.
+        has_other_loop = (before["gpu_share"] > 0) & (
+            before["tiny_step"].isna() != self._now["tiny_step"].isna()
+        )
+        return np.where(np.isnan(blended), np.where(has_other_loop, 0, products), blended)
 
     def _column(self, name: str) -> tuple[Floats, Floats]:
         return self._now[name].to_numpy(float), self._before[name].to_numpy(float)

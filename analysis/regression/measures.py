@@ -9,7 +9,7 @@ import pandas as pd
 
 from analysis.provenance import hardware
 from analysis.results import TaskResults, task_results
-from analysis.store import TaskEntry
+from analysis.store import TaskEntry, TrialKey
 from analysis.study import KEY, SCORED, Study
 
 Measure = Literal["score", "epochs", "seconds"]
@@ -50,16 +50,24 @@ class MeasuredStudy:
         return frames
 
     @cached_property
+    def steps_per_unit(self) -> dict[str, float]:
+        """By task, the steps in an epoch; 1 for a task that is counted in steps."""
+        scored = self.study.trials.query("epochs > 0").drop_duplicates("task")
+        keys = map(TrialKey.of, scored.to_dict("records"))
+        rows = self.study.folder.read("epochs", ["task", "step"], keys).to_pandas()
+        firsts = rows.groupby("task")["step"].min()
+        tasks = self.study.manifest.tasks
+        return {task.name: 1 if task.steps else firsts.get(task.name, np.nan) for task in tasks}
+
+    @cached_property
     def _timings(self) -> pd.DataFrame:
         trials = self.study.trials[self.study.trials["status"].isin(SCORED)].set_index(KEY)
-        uncontended = trials["uncontended_seconds"]
         trained = trials["epoch_equivalents"].where(trials["epoch_equivalents"] > 0)
-        # Before trials stored their uncontended seconds, a GPU ran the CPU's calibration loop.
-        has_gpu_loop = (trials["gpu_share"] > 0) & uncontended.notna()
         columns = {
-            "seconds": uncontended.fillna(trials["train_seconds"]) / trained,
-            "calibration": trials["calibration_seconds"],
-            "loop": np.where(has_gpu_loop, "gpu", "cpu"),
+            "seconds": trials["uncontended_seconds"].fillna(trials["train_seconds"]) / trained,
+            "products": trials["calibration_seconds"],
+            "tiny_step": trials["calibration_step_seconds"],
+            "gpu_share": trials["gpu_share"],
             "hardware": hardware(trials),
         }
         return pd.DataFrame(columns)

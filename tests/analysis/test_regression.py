@@ -209,6 +209,18 @@ def test_one_failed_trial_hides_no_other_modes_seconds(run):
     assert (found.exit_code, outcomes(found)["seconds"]) == (1, "regression")
 
 
+@pytest.mark.parametrize(("tiny_step", "slowdown"), [(1e-2, 2.5), (1e-6, 1.25)])
+def test_short_steps_follow_the_tiny_steps_loop_and_long_ones_the_products(
+    run, tiny_step, slowdown
+):
+    task = {"steps": 2000, "eval_every": 100}
+    quiet = run(task=task, calibration_step_seconds=tiny_step).open()
+    busy = {"calibration_seconds": 0.0125, "calibration_step_seconds": 2.5 * tiny_step}
+    for factor, outcome in ((1, "pass"), (2, "regression")):
+        found = check(run(task=task, pace=factor * slowdown, **busy).open(), quiet).findings[5]
+        assert (found.outcome, 1 + found.loss) == (outcome, pytest.approx(factor, rel=0.03))
+
+
 def test_waiting_for_a_core_is_not_a_slow_mode(run):
     released = run().open()
     assert check(run(pace=5, uncontended_seconds=20).open(), released).exit_code == 0
@@ -217,7 +229,9 @@ def test_waiting_for_a_core_is_not_a_slow_mode(run):
 
 @pytest.mark.parametrize(("seconds", "code"), [(20, 0), (40, 1)])
 def test_a_gpus_loop_is_never_set_against_the_cpus_loop_of_an_old_reference(run, seconds, code):
-    new = run(gpu_share=1, uncontended_seconds=seconds, calibration_seconds=1)
+    new = run(
+        gpu_share=1, uncontended_seconds=seconds, calibration_seconds=1, calibration_step_seconds=1
+    )
     assert check(new.open(), run(gpu_share=1).open()).exit_code == code
 
 
