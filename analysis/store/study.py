@@ -86,6 +86,16 @@ class StudyFolder:
         pq.write_table(table, buffer, write_page_checksum=True, write_statistics=False)
         self.files.write(f"{folder}/{file_stem(key)}.parquet", buffer.getvalue().to_pybytes())
 
+    def add_missing_columns(self) -> None:
+        """Give rows of an earlier format today's columns, as nulls. Call it before adding trials.
+
+        Other readers take a folder's columns from its first file, and would drop the newer ones.
+        """
+        for table in self._read_files("trials", self.stamps("trials"), SCHEMAS["trials"].names):
+            if table.schema != SCHEMAS["trials"]:
+                rows = table.to_pylist()
+                self.write("trials", TrialKey.of(rows[0]), rows)
+
     def read(
         self,
         folder: Folder,
@@ -95,10 +105,7 @@ class StudyFolder:
         """The rows of `folder`, of all trials or of `keys`. A damaged file is an error."""
         stems = sorted(self.stamps(folder)) if keys is None else [file_stem(key) for key in keys]
         names = list(SCHEMAS[folder].names if columns is None else columns)
-        readers = pa.cpu_count() if self.files.is_local else _REMOTE_READERS
-        with ThreadPoolExecutor(readers) as pool:
-            found = pool.map(lambda stem: self._read_file(f"{folder}/{stem}.parquet", names), stems)
-            tables = [table for table in found if table is not None]
+        tables = self._read_files(folder, stems, names)
         # A file of an earlier format lacks the newer columns, which then read as null.
         empty = SCHEMAS[folder].empty_table().select(names)
         return pa.concat_tables([empty, *tables], promote_options="default")
@@ -127,6 +134,14 @@ class StudyFolder:
                 self.files.write(f"{keep_in}/{name}", self.files.read(name) or b"")
         for name in names:
             self.files.remove(name)
+
+    def _read_files(
+        self, folder: Folder, stems: Iterable[str], columns: list[str]
+    ) -> list[pa.Table]:
+        names = [f"{folder}/{stem}.parquet" for stem in stems]
+        with ThreadPoolExecutor(pa.cpu_count() if self.files.is_local else _REMOTE_READERS) as pool:
+            found = pool.map(lambda name: self._read_file(name, columns), names)
+            return [table for table in found if table is not None]
 
     def _read_file(self, name: str, columns: list[str]) -> pa.Table | None:
         content = self.files.read(name)

@@ -18,7 +18,7 @@ from analysis.store import Files, StudyFolder
 
 BEAT_SECONDS = 2.0
 LAPSE_SECONDS = 20.0
-_FOLDER = "_claims"
+_FOLDER = "_claims"  # Earlier releases look for leases under this name.
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Lease:
 @contextlib.contextmanager
 def lease(study: StudyFolder, say: Callable[[str], None]) -> Iterator[Lease]:
     """Hold the study. Refuses if a live driver has it, and waits out a dead one's lease."""
-    own = _Claimant(study.files / _FOLDER, study.files.location)
+    own = _Holder(study.files / _FOLDER, study.files.location)
     try:
         own.acquire(say)
         yield Lease(study.files / _FOLDER, own.name)
@@ -53,7 +53,7 @@ def is_leased(study: StudyFolder) -> bool:
     return any(time.time() - entry.mtime_ns / 1e9 < LAPSE_SECONDS for entry in entries)
 
 
-class _Claimant:
+class _Holder:
     def __init__(self, files: Files, study: str) -> None:
         self.name = uuid.uuid4().hex
         self.lost = ""
@@ -79,7 +79,7 @@ class _Claimant:
                     )
             if not waiting:
                 say(
-                    f"An earlier run claimed this study. "
+                    "An earlier run holds the lease on this study. "
                     f"Waiting up to {LAPSE_SECONDS:.0f} s to see if it is alive."
                 )
                 waiting = True
@@ -95,7 +95,7 @@ class _Claimant:
             self._files.remove(self.name)
 
     def _rivals(self) -> dict[str, bytes]:
-        """The other claims' content. Age is by the store's clock alone, so skew does no harm."""
+        """The other leases' content. Age is by the store's clock alone, so skew does no harm."""
         written = {entry.base_name: entry.mtime_ns / 1e9 for entry in self._files.entries()}
         now = written.pop(self.name, 0)
         rivals = {}
@@ -110,12 +110,22 @@ class _Claimant:
         self._files.write(self.name, f"{state} {time.time_ns()}".encode())
 
     def _keep_alive(self) -> None:
+        confirmed = time.time()
         while not self._released.wait(BEAT_SECONDS):
             # A store that is down for a moment lets no rival in either.
             with contextlib.suppress(StudyError):
-                if self._files.read(self.name) is None:
+                if not self._renew(confirmed):
                     self.lost = f"this run stalled, and another has taken over {self._study}"
                     # Not SIGINT, which a background job ignores.
                     _thread.interrupt_main(signal.SIGTERM)
                     return
-                self._beat("holding")
+                confirmed = time.time()
+
+    def _renew(self, confirmed: float) -> bool:
+        if self._files.read(self.name) is None:
+            return False
+        self._beat("holding")
+        if time.time() - confirmed < LAPSE_SECONDS / 2:
+            return True
+        # A write that was held up may have brought back a lease that a rival had cleared away.
+        return not any(content.startswith(b"holding") for content in self._rivals().values())

@@ -1,9 +1,11 @@
 import json
 import math
+from pathlib import Path
 
 import duckdb
 import pandas as pd
 import pyarrow.dataset
+import pyarrow.parquet as pq
 import pytest
 
 from analysis.errors import StudyError
@@ -77,3 +79,18 @@ def test_a_later_format_is_refused(folder):
 )
 def test_credentials_are_cut_from_uris(uri, shown):
     assert without_credentials(uri) == shown
+
+
+def test_a_released_study_that_gains_trials_reads_whole_in_other_readers(folder):
+    old, new, path = KEY._replace(mode="a"), KEY._replace(mode="z"), f"{folder.files.root}/trials"
+    folder.write("trials", old, [{"status": "finished", "execution": "kept"}])
+    (file,) = Path(path).iterdir()
+    pq.write_table(pq.read_table(file).select(range(22)), file)
+    assert folder.read("trials", ["reused_from"]).to_pylist() == [{"reused_from": None}]
+    folder.add_missing_columns()
+    folder.write("trials", new, [{"execution": "added", "peak_memory_bytes": 7}])
+    expected = [("kept", 0), ("added", 7)]
+    frame = pd.read_parquet(path)[["execution", "peak_memory_bytes"]].fillna(0)
+    assert list(frame.itertuples(index=False)) == expected
+    query = "select execution, coalesce(peak_memory_bytes, 0) from read_parquet(?)"
+    assert duckdb.execute(query, [f"{path}/*.parquet"]).fetchall() == expected

@@ -1,6 +1,7 @@
 """Real servers on loopback, started and stopped by the tests."""
 
 import contextlib
+import http.client
 import json
 import os
 import secrets
@@ -9,9 +10,13 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import urllib.request
 from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+
+from werkzeug.serving import DechunkedInput
 
 from tests.jobs.studies import wait_for
 
@@ -81,6 +86,72 @@ def s3_store(folder):
         urllib.request.urlopen(urllib.request.Request(f"{url}/bucket", method="PUT"))
         options = f"region=us-east-1&scheme=http&endpoint_override={url.removeprefix('http://')}"
         yield f"s3://someone:hunter2@bucket/results?{options}"
+
+
+@contextlib.contextmanager
+def handling(handler):
+    """Serves a request handler's class from this process, and gives its address."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+@contextlib.contextmanager
+def through_a_proxy(uri, meddle):
+    """The object store `uri`, behind a proxy that asks `meddle(method, path)` about each request.
+
+    It answers None to pass it on, a status to refuse it, "drop" to hang up before passing it on,
+    "lose" to hang up afterwards, or "cut" to send half of the answer.
+    """
+    address = uri.rpartition("endpoint_override=")[2]
+
+    class Proxy(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def relay(self):
+            self.close_connection = True
+            body = self.body()
+            fault = meddle(self.command, self.path)
+            if isinstance(fault, int):
+                self.send_error(fault)
+            elif fault != "drop":
+                with contextlib.closing(http.client.HTTPConnection(address)) as link:
+                    own = ("expect", "transfer-encoding")
+                    headers = {k: v for k, v in self.headers.items() if k.lower() not in own}
+                    link.request(self.command, self.path, body, headers)
+                    answer = link.getresponse()
+                    content = answer.read()
+                if fault != "lose":
+                    self.send_response_only(answer.status)
+                    for header in answer.getheaders():
+                        self.send_header(*header)
+                    self.end_headers()
+                    self.wfile.write(content[: len(content) // 2] if fault == "cut" else content)
+
+        def body(self):
+            if "Transfer-Encoding" in self.headers:
+                return DechunkedInput(self.rfile).read()
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+
+        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
+
+        def log_message(self, *_):
+            pass
+
+    with handling(Proxy) as proxy:
+        yield uri.replace(address, proxy)
+
+
+@contextlib.contextmanager
+def gcs_store(folder):
+    """A store's URI in an emulator of Google Cloud Storage. Anonymous, so no login is sought."""
+    module = ["gcp_storage_emulator", "start", "--in-memory", "--default-bucket", "bucket"]
+    with serving(module, folder, "/") as url:
+        address = url.removeprefix("http://")
+        yield f"gs://anonymous@bucket/results?scheme=http&endpoint_override={address}"
 
 
 @dataclass
