@@ -1,5 +1,6 @@
 """How fast the machine is just now, so that the gate can tell it from how fast a mode is."""
 
+from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
 
@@ -55,25 +56,50 @@ class Calibration:
 
     def sample(self, after_seconds: float) -> None:
         """Call after each stretch of training. Very short stretches share a sample."""
+        if not self._steps:  # The first call of a kernel loads it, which takes many loops' time.
+            self._time_steps()
+            self._time_products(0)
         self._trained += after_seconds
         self._unsampled += after_seconds
         if self._unsampled >= min(self._trained / _SAMPLES_PER_DOUBLING, _LONGEST_GAP):
-            self._time_steps()
-            self._time_products(min(self._unsampled * _CALIBRATION_SHARE, _LONGEST_CALIBRATION))
+            allowed = min(self._unsampled * _CALIBRATION_SHARE, _LONGEST_CALIBRATION)
+            self._steps.append(self._time_steps())
+            self._products.append(self._time_products(allowed))
             self._unsampled = 0
 
-    def _time_products(self, seconds: float) -> None:
-        # A GPU finishes a small product sooner than the host can launch the next.
-        side, products = (1024, 16) if self._runtime.gpus else (128, 4)
-        matrix, loops = self._matrix(side), 0
+    def _time_products(self, seconds: float) -> float:
+        loop, loops = self._gpu_loop() if self._runtime.gpus else self._cpu_loop(), 0
         began, deadline = uncontended_now(self._runtime), self._runtime.now() + seconds
         while not loops or self._runtime.now() < deadline:
-            for _ in range(products):
-                (matrix @ matrix).relu_()
+            loop()
             loops += 1
-        self._products.append((uncontended_now(self._runtime) - began) / loops)
+        return (uncontended_now(self._runtime) - began) / loops
 
-    def _time_steps(self) -> None:
+    def _cpu_loop(self) -> Callable[[], None]:
+        matrix = self._matrix(128)
+
+        def loop() -> None:
+            for _ in range(4):
+                (matrix @ matrix).relu_()
+
+        return loop
+
+    def _gpu_loop(self) -> Callable[[], None]:
+        """Each launch is 34 GFLOP, so the GPU is still busy when the host sends the next.
+
+        One matrix stands for the whole batch, so the loop needs 6 MB. It is in fp16, since a
+        plug-in can switch fp32 products to TF32.
+        """
+        matrix = torch.full((128, 8192), 1 / 128, dtype=torch.float16, device=self._runtime.device)
+        batch = matrix.expand(128, -1, -1)
+
+        def loop() -> None:
+            for _ in range(8):
+                torch.bmm(batch, batch.mT)
+
+        return loop
+
+    def _time_steps(self) -> float:
         """Always as many, since the first finds the caches cold, as a training step does."""
         inputs, weights = self._matrix(16), [self._matrix(16).requires_grad_() for _ in range(3)]
         # A plug-in that left anomaly detection on must not slow its own yardstick.
@@ -85,7 +111,7 @@ class Calibration:
                     hidden = torch.nn.functional.linear(hidden, weight).relu()
                 for gradient in torch.autograd.grad(hidden.square().mean(), weights):
                     gradient.mul(2).sqrt().add_(gradient)
-            self._steps.append((uncontended_now(self._runtime) - began) / _TINY_STEPS)
+            return (uncontended_now(self._runtime) - began) / _TINY_STEPS
 
     def _matrix(self, side: int) -> torch.Tensor:
         return torch.full((side, side), 1 / side, dtype=torch.float32, device=self._runtime.device)
