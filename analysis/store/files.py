@@ -13,7 +13,7 @@ from typing import BinaryIO
 from pyarrow import ArrowException
 from pyarrow import fs as arrow_fs
 
-from analysis.errors import StudyError
+from analysis.errors import ClusterError, StudyError
 from analysis.store.remote import ObjectStore, is_lasting, object_store
 
 # A password may hold a slash or a space, but an @ after a bare host or a port belongs to the path.
@@ -23,7 +23,7 @@ _SECRET_OPTION = re.compile(
 )
 
 
-class StoreOutage(StudyError):
+class StoreOutage(StudyError, ClusterError):
     """An object store that had answered has stopped doing so. Nothing is wrong with the input."""
 
 
