@@ -53,7 +53,8 @@ class Runtime:
         # Adam's moments decay into denormals, which are slow. The switch reaches only the calling
         # thread, so with several threads results would depend on when the others were started.
         torch.set_flush_denormal(self.threads == 1)
-        torch.backends.cudnn.benchmark = True
+        # Kernels chosen from a timing, or that add in any order, would give other numbers each run.
+        torch.backends.cudnn.benchmark, torch.backends.cudnn.deterministic = False, True
         # cuDNN's default is TF32, which keeps 10 bits of fp32's 23.
         torch.backends.cudnn.allow_tf32 = precision != "fp32"
         torch.set_grad_enabled(True)

@@ -12,7 +12,9 @@ class HookLayout:
 
     def __init__(self, model: nn.Module) -> None:
         self._untouched = {layer: _hooks_on(layer) for layer in model.modules()}
-        self._seen = RemovableHandle.next_id
+        self._weights, self._seen = list(model.parameters()), RemovableHandle.next_id
+        self.were_added = False
+        """Whether a layer or a weight has gained a hook."""
 
     def update(self) -> None:
         """Cheap enough for each step: a roulette builds its members in the middle of a run."""
@@ -20,10 +22,14 @@ class HookLayout:
             return
         for layer in [one for one, count in self._untouched.items() if _hooks_on(one) != count]:
             del self._untouched[layer]
+            self.were_added = True
             layer.register_forward_pre_hook(_contiguous_arguments, prepend=True)
             layer.register_forward_hook(_contiguous_output, prepend=True)
             if layer._is_full_backward_hook or layer._backward_pre_hooks:
                 layer.register_full_backward_pre_hook(_contiguous_arguments, prepend=True)
+        self.were_added |= any(
+            weight._backward_hooks or weight._post_accumulate_grad_hooks for weight in self._weights
+        )
         self._seen = RemovableHandle.next_id
 
 

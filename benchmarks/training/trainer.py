@@ -21,13 +21,11 @@ from benchmarks.errors import InputError
 from benchmarks.recipe import Recipe
 from benchmarks.runtime import Runtime
 from benchmarks.streams import seed_global_generators, stream_seed
+from benchmarks.training.backpropagation import Backpropagation
 from benchmarks.training.budget import Budget
-from benchmarks.training.compiling import compile_model
-from benchmarks.training.hooks import HookLayout
 from benchmarks.training.memory import MemoryMeter
 from benchmarks.training.optimizers import scale_learning_rates
 from benchmarks.training.records import Epoch
-from benchmarks.training.scaling import LossScaling
 from benchmarks.workloads.batches import Sampling, Weighted
 from benchmarks.workloads.evaluation import Evaluation
 from benchmarks.workloads.workload import Workload
@@ -73,10 +71,9 @@ class Trainer:
         self.model = workload.build_model().to(runtime.device)
         if any(map(is_lazy, chain(self.model.parameters(), self.model.buffers()))):
             self._draw_lazy_weights()
-        self._compiled = compile_model(self.model, recipe, runtime)
         self._has_norms = bool(tracking_norms(self.model))
-        self._hooks = HookLayout(self.model)
-        self._scaling = LossScaling(runtime, enabled=recipe.precision == "fp16")
+        self._backpropagation = Backpropagation(self.model, workload, recipe, runtime)
+        self._scaling = self._backpropagation.scaling
         self._average = WeightAverage(self.model, mode.average) if mode.average else None
         self.trained = nn.ModuleList([self.model, self._scaling, *filter(None, [self._average])])
         """All that training changes, and that going back to an earlier point must restore."""
@@ -137,7 +134,6 @@ class Trainer:
                 "closures and second-order gradients cannot train in fp16. "
                 "Give the task `precision: fp32`"
             )
-        self._hooks.update()
         first = self._gradients(optimizer, group, seed, graph=graph)
         if not by_closure:
             self._scaling.step(optimizer)
@@ -162,16 +158,12 @@ class Trainer:
         optimizer.zero_grad()
         for weight in self._weights:  # The optimizer may hold only some of them.
             weight.grad = None
-        model = self.model if graph else self._compiled()  # which has no second derivatives
         passes = []
         for number, ((batch, size), share) in enumerate(zip(group, _shares(group), strict=True)):
             # Seeded at each pass, so an optimizer that draws numbers cannot shift the masks.
             self._seed_pass(seed + number)
-            with self._autocast():
-                loss, outputs = self.workload.training_pass(model, batch)
-            self._scaling.scale(loss if share == 1 else loss * share).backward(create_graph=graph)
-            kept = loss.detach().clone() if self.recipe.compile else loss.detach()
-            passes.append(_Pass(kept, size, outputs))
+            loss, outputs = self._backpropagation.run(batch, share, second_order=graph)
+            passes.append(_Pass(loss, size, outputs))
         self._scaling.unscale()
         gradients = [weight.grad for weight in self._weights if weight.grad is not None]
         if any(gradient.is_sparse for gradient in gradients):
@@ -244,19 +236,14 @@ class Trainer:
             return deepcopy(self.model.state_dict())
 
     def warm_up(self) -> None:
-        """Compile and choose kernels for the first and last batch, off the clock."""
-        weights, last = deepcopy(self.model.state_dict()), self.budget.batches_per_epoch or 1
-        self.model.train()
-        for start in {0, last - 1}:
-            batch, _ = next(self.workload.batches(self.sampling, start))
-            for _ in range(3):  # CUDA graphs are recorded on a later call than the first.
-                self.loss(batch, self._compiled()).backward()
-                self.model.zero_grad()
-        self.model.load_state_dict(weights)
+        """Get ready for the shapes of the first and the last batch, off the clock."""
+        numbers = sorted({0, (self.budget.batches_per_epoch or 1) - 1})
+        batches = [next(self.workload.batches(self.sampling, number))[0] for number in numbers]
+        self._backpropagation.warm_up(batches)
 
-    def loss(self, batch: Any, model: nn.Module | None = None) -> torch.Tensor:
+    def loss(self, batch: Any) -> torch.Tensor:
         with self._autocast():
-            return self.workload.loss(self.model if model is None else model, batch)
+            return self.workload.loss(self.model, batch)
 
     def state_dict(self) -> dict[str, Any]:
         """No generator's state is needed: every stream follows from the seed and the step."""

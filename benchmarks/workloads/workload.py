@@ -52,6 +52,8 @@ class Workload:
     """Whether `random` and NumPy are seeded for each batch, and not only torch."""
     lists_its_metrics = False
     """Whether `directions` names every metric, so that none has to be computed to be found."""
+    fits_a_cuda_graph = False
+    """Whether a training pass is known to launch the same kernels for every batch of one shape."""
     gave_up_channels_last = False
 
     def __init__(

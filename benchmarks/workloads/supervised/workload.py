@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from benchmarks.paths import Paths
-from benchmarks.plugins import load_plugin
+from benchmarks.plugins import is_plugin, load_plugin
 from benchmarks.streams import stream_seed
 from benchmarks.workloads.batches import Batches, Sampling, Weighted
 from benchmarks.workloads.evaluation import Curve, Evaluation
@@ -40,6 +40,8 @@ class Supervised(Workload):
         self.objective = objective_for(
             task.factory.dataset.kind, loss, score, task.score and task.metric, data=data
         )
+        assert task.model is not None
+        self.fits_a_cuda_graph = not (task.loss or is_plugin(task.model.name))
         super().__init__(
             train=_Split(data, "train"),
             val=_Split(data, "val"),
