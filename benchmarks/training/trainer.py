@@ -168,10 +168,10 @@ class Trainer:
         gradients = [weight.grad for weight in self._weights if weight.grad is not None]
         if any(gradient.is_sparse for gradient in gradients):
             gradients = self._dense_gradients(optimizer)
-        norm, limit = get_total_norm(gradients, foreach=True), self.recipe.clip_norm
+        norm, limit = get_total_norm(gradients), self.recipe.clip_norm
         # Only a CPU can look at the norm without waiting for it.
         if limit and not (norm.is_cpu and norm.item() < limit):
-            clip_grads_with_norm_(self._weights, limit, norm, foreach=True)
+            clip_grads_with_norm_(self._weights, limit, norm)
         return passes, norm
 
     def _validated(
