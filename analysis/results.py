@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -16,7 +17,7 @@ from analysis.store import Manifest, TaskEntry
 from analysis.study import SCORED, Study
 
 Clock = Literal["epochs", "epoch_equivalents", "steps", "step_equivalents", "train_seconds"]
-"""`epochs` counts evaluations, whatever the task. Equivalents include discarded scouts."""
+"""On a task that is counted in steps, `epochs` counts evaluations. Equivalents include scouts."""
 CLOCKS: tuple[Clock, ...] = ("epochs", "epoch_equivalents", "train_seconds")
 STEP_CLOCKS: tuple[Clock, ...] = ("steps", "step_equivalents", "train_seconds")
 UNITS: Mapping[Clock, str] = {
@@ -40,6 +41,7 @@ class TaskResults:
     task: TaskEntry
     modes: tuple[str, ...]
     seeds: tuple[int, ...]
+    """Of imported runs that are not paired, only places among each mode's own seeds."""
     status: NDArray[np.object_]
     """finished, diverged, failed, missing for a trial that has not ended, or else unplanned."""
     scores: Mapping[tuple[str, str], Floats]
@@ -169,18 +171,32 @@ def split_by_task(rows: pd.DataFrame, manifest: Manifest) -> list[pd.DataFrame]:
 
 
 class Layout:
-    """Lays one task's rows out as [mode, seed], or as [mode, seed, position] given `positions`."""
+    """Lays one task's rows out as [mode, seed], or as [mode, seed, position] given `positions`.
+
+    Without rows or `task`, the seed axis has length one, and so fits any task's arrays.
+    """
 
     def __init__(
-        self, manifest: Manifest, rows: pd.DataFrame, positions: NDArray[np.intp] | None = None
+        self,
+        manifest: Manifest,
+        rows: pd.DataFrame,
+        positions: NDArray[np.intp] | None = None,
+        task: str | None = None,
     ) -> None:
+        task = task or next(iter(rows["task"]), None)
+        axis = manifest.seed_axis(task) if task else (0,)
+        places = pd.Index(axis).get_indexer(rows["seed"])
+        if task and manifest.imported_seeds and not manifest.paired:
+            for mode, found in rows.groupby("mode").indices.items():
+                own = manifest.seeds_of(task, mode)
+                places[found] = np.searchsorted(own, rows["seed"].to_numpy()[found])
         codes, names = rows["mode"].factorize()
         modes = pd.Index([mode.name for mode in manifest.modes]).get_indexer(names)[codes]
         depth = [] if positions is None else [positions]
         self._rows = rows
-        self._cells = (modes, pd.Index(manifest.seeds).get_indexer(rows["seed"]), *depth)
-        sizes = (int(axis.max(initial=0)) + 1 for axis in depth)
-        self._shape: tuple[int, ...] = (len(manifest.modes), len(manifest.seeds), *sizes)
+        self._cells = (modes, places, *depth)
+        sizes = (int(along.max(initial=0)) + 1 for along in depth)
+        self._shape: tuple[int, ...] = (len(manifest.modes), len(axis), *sizes)
 
     def numbers(self, column: str) -> Floats:
         values = self._rows[column].to_numpy(float, na_value=np.nan)
@@ -202,27 +218,36 @@ def _arrange(
     metrics: pd.DataFrame,
     epochs: pd.DataFrame,
 ) -> TaskResults:
-    by_trial = Layout(manifest, trials[trials["status"].isin(SCORED)])
-    by_epoch = Layout(manifest, epochs, epochs["epoch"].to_numpy() - 1)
+    layout = partial(Layout, manifest, task=task.name)
+    by_trial = layout(trials[trials["status"].isin(SCORED)])
+    by_epoch = layout(epochs, epochs["epoch"].to_numpy() - 1)
     kinds = metrics.groupby(["split", "metric"], sort=False)
-    scores = Layout(manifest, metrics, kinds.ngroup().to_numpy()).numbers("value")
+    scores = layout(metrics, kinds.ngroup().to_numpy()).numbers("value")
     curves = {"epochs": by_epoch.numbers("epoch")}
     curves |= {column: by_epoch.numbers(column) for column in _CURVES}
     totals = {column: by_trial.numbers(column) for column in _TOTALS}
+    if manifest.imported_from and task.steps is None:
+        # Runs made elsewhere may be evaluated every fifth epoch, or twice in one.
+        for clocks in (curves, totals):
+            clocks["epochs"] = clocks["epoch_equivalents"]
     step_numbers = by_epoch.numbers("step")
     curves |= _step_clocks(task, curves, step_numbers)
     totals |= _step_clocks(task, totals, np.fmax.reduce(step_numbers, axis=-1))
 
     modes = tuple(mode.name for mode in manifest.modes)
-    planned = [np.isin(manifest.seeds, manifest.seeds_of(task.name, mode)) for mode in modes]
-    status = Layout(manifest, trials).texts("status", absent="missing")
+    seeds, owned = manifest.seed_axis(task.name), [manifest.seeds_of(task.name, m) for m in modes]
+    planned = [
+        np.isin(seeds, own) if manifest.paired else np.arange(len(seeds)) < len(own)
+        for own in owned
+    ]
+    status = layout(trials).texts("status", absent="missing")
     searched = [
         one.mode for one in manifest.searches if one.tasks is None or task.name in one.tasks
     ]
     return TaskResults(
         task=task,
         modes=modes,
-        seeds=manifest.seeds,
+        seeds=seeds,
         status=np.where(planned, status, "unplanned"),
         scores={kind: scores[..., index] for index, kind in enumerate(kinds.size().index)},
         curves=curves,

@@ -122,8 +122,25 @@ class Manifest(_Entry):
     paired: bool = True
     """False for imported runs whose modes do not share their seeds."""
     imported_from: str | None = None
+    imported_seeds: dict[str, dict[str, tuple[int, ...]]] = {}
+    """By task and mode: those of `seeds` that the source had a run for, ascending."""
+    import_notes: tuple[str, ...] = ()
+    """What a reader should know about how the source was read."""
+
+    def seed_axis(self, task: str) -> tuple[int, ...]:
+        """What tells a mode's trials on `task` apart: its seeds or, unpaired, places among them.
+
+        Imported tasks and modes may each have seeds of their own, and the axis holds no others.
+        """
+        if not (by_mode := self.imported_seeds.get(task)):
+            return self.seeds
+        if self.paired:
+            return tuple(sorted(set().union(*by_mode.values())))
+        return tuple(range(max(map(len, by_mode.values()))))
 
     def seeds_of(self, task: str, mode: str) -> tuple[int, ...]:
+        if self.imported_seeds:
+            return self.imported_seeds[task].get(mode, ())
         return self.seeds[: self.seed_counts.get(task, {}).get(mode)]
 
     def trials(self) -> list[TrialKey]:

@@ -5,7 +5,7 @@ import signal
 import stat
 import sys
 import traceback
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any, Literal, NoReturn
 
 import typer
 from typer.core import TyperGroup
@@ -131,6 +131,80 @@ def report(
         raise typer.BadParameter("--baseline and --target apply to one study's report, not to two")
     else:
         results.side_by_side(study, other, store, as_json)
+
+
+@app.command("import")
+def import_(
+    source: Annotated[
+        str, typer.Argument(metavar="FILE", help="CSV or Parquet; or an MLflow experiment's name.")
+    ],
+    study: Annotated[str, typer.Option(metavar="NAME", help="The new study's name.")],
+    metric: Annotated[str, typer.Option(metavar="COLUMN", help="The test score to judge.")],
+    direction: Annotated[Literal["max", "min"], typer.Option(help="Which way is better.")],
+    baseline: Annotated[str, typer.Option(metavar="MODE", help="Compare against this mode.")],
+    margin: Annotated[
+        str, typer.Option(metavar="X", help="The largest difference that does not matter.")
+    ] = "0.5%",
+    column: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ROLE=COLUMN", help="Where the task, mode, seed, epoch or step is. Repeatable."
+        ),
+    ] = None,
+    task: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The task, if all runs are of one.")
+    ] = None,
+    validation: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Score the evaluation at its best, not the last one."),
+    ] = None,
+    validation_direction: Annotated[
+        Literal["max", "min"] | None, typer.Option(help="If that column's name does not say.")
+    ] = None,
+    short_runs: Annotated[
+        Literal["stopped", "failed"] | None,
+        typer.Option(help="What a run is that ends before its mode's other seeds."),
+    ] = None,
+    unpaired: Annotated[
+        bool, typer.Option("--unpaired", help="Do not pair runs whose seeds are equal.")
+    ] = False,
+    zero_based: Annotated[
+        bool, typer.Option("--zero-based", help="Epoch or step 0 is the first one trained.")
+    ] = False,
+    from_mlflow: Annotated[
+        str | None, typer.Option(metavar="URI", help="The MLflow that holds the experiment.")
+    ] = None,
+    query: Annotated[
+        str, typer.Option("--filter", metavar="QUERY", help="An MLflow search that picks the runs.")
+    ] = "",
+    encoding: Annotated[
+        Literal["utf-8", "utf-16", "latin-1", "windows-1252"], typer.Option(help="A CSV file's.")
+    ] = "utf-8",
+    decimal: Annotated[
+        Literal[".", ","] | None, typer.Option(help="The decimal mark, if the numbers leave doubt.")
+    ] = None,
+    store: StoreUri = _STORE,
+) -> None:
+    """Make a study from runs made elsewhere, then report."""
+    from analysis.importing.table import Rules
+    from ray_jobs.cli.importing import import_runs, margin_of
+    from ray_jobs.importing.columns import Columns
+    from ray_jobs.importing.experiment import Experiment
+    from ray_jobs.importing.files import TableFile
+
+    if query and not from_mlflow:
+        raise typer.BadParameter("--filter picks MLflow runs, and needs --from-mlflow")
+    rules = Rules(
+        *(metric, direction, baseline, *margin_of(margin)),
+        *(validation, validation_direction, short_runs, unpaired, zero_based),
+    )
+    columns = Columns.of(column or [], task)
+    origin = (
+        Experiment(source, from_mlflow, query)
+        if from_mlflow
+        else TableFile(source, encoding, decimal)
+    )
+    import_runs(origin, columns, rules, study, store)
 
 
 @app.command()

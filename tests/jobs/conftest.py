@@ -69,7 +69,7 @@ def spawn():
 @pytest.fixture
 def no_report(monkeypatch):
     """For tests that run a study many times, and never look at its report's files."""
-    monkeypatch.setattr("ray_jobs.cli.results.write_report", lambda *_: None)
+    monkeypatch.setattr("ray_jobs.cli.results.write_report", lambda *_, **__: None)
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,1 @@
+"""The sources of runs made elsewhere: files and MLflow experiments."""
