@@ -3,24 +3,41 @@
 import json
 from typing import Any
 
-from roulette_core import MEMBERS
+from roulette_core import MEMBERS, Member, optimizer_names
 
-_RATE_RANGES = {"sgd": (1e-3, 1.0), "lion": (1e-5, 1e-2)}
-_USUAL_RATE_RANGE = (1e-4, 1e-1)
+_USUAL_RANGE = (1e-4, 1e-1)
+_OTHER_RANGES = {
+    (1e-5, 1e-2): "lion tiger signsgd simplifiedademamix",
+    (1e-3, 1.0): "sgd adago adamuon normuon sm3 padam ssam",
+    (1e-2, 10.0): "splus schedulefreesgd",
+    # These estimate their own step size, and `lr` multiplies it.
+    (0.1, 10.0): "prodigy dadaptadagrad dadaptadam dadaptadan dadaptlion dadaptsgd",
+}
+_RANGES = {name: span for span, names in _OTHER_RANGES.items() for name in names.split()}
+_WITHOUT_LR = {"a2grad", "a2gradexp", "a2gradinc", "a2graduni", "alig"}
 
 
 def lr_range(optimizer: str) -> tuple[float, float]:
     """Where the best learning rate of the library optimizer of that name usually lies."""
-    return _RATE_RANGES.get(optimizer, _USUAL_RATE_RANGE)
+    return _RANGES.get(optimizer, _USUAL_RANGE)
+
+
+def lr_search(optimizer: str) -> dict[str, Any]:
+    """That range as a mode's `search`, which is empty for an optimizer that takes no `lr`."""
+    return {} if optimizer in _WITHOUT_LR else {"lr": {"loguniform": list(lr_range(optimizer))}}
 
 
 def member_modes() -> dict[str, dict[str, Any]]:
-    """Each built-in member as a fixed mode, searched over three decades of its rate."""
-    return {
-        name: {
-            "optimizer": member.optimizer,
-            "args": json.loads(json.dumps(member.args)),
-            "search": {"lr": {"loguniform": list(lr_range(member.kind))}},
-        }
-        for name, member in MEMBERS.items()
-    }
+    """Each built-in member as a fixed mode."""
+    return {name: _mode(member) for name, member in MEMBERS.items()}
+
+
+def library_modes() -> dict[str, dict[str, Any]]:
+    """Every other optimizer that has a name as a fixed mode, with its library's defaults."""
+    others = sorted(set(optimizer_names()) - MEMBERS.keys())
+    return {name: _mode(Member(name=name, optimizer=name)) for name in others}
+
+
+def _mode(member: Member) -> dict[str, Any]:
+    args = json.loads(json.dumps(member.args))
+    return {"optimizer": member.optimizer, "args": args, "search": lr_search(member.kind)}

@@ -13,6 +13,7 @@ from torch.optim.optimizer import ParamsT
 from roulette_core.optimizers.capabilities import set_mode
 from roulette_core.optimizers.catalogue import optimizer_class, optimizer_names
 from roulette_core.optimizers.kernels import fast_kernels
+from roulette_core.optimizers.loading import load_without_casting
 from roulette_core.optimizers.members import Member
 
 _LIBRARIES = ("torch", "torch_optimizer", "pytorch_ranger", "lion_pytorch", "adan_pytorch")
@@ -35,6 +36,7 @@ def build_optimizer(
     except (ValueError, AssertionError, IndexError) as error:  # some libraries check by assert
         cause = str(error) or f"one of the arguments {member.args} is out of range"
         raise ValueError(f"optimizer {member.name!r}: {cause}") from error
+    load_without_casting(optimizer)
     set_mode(optimizer, "train")
     return optimizer
 
@@ -78,7 +80,7 @@ def _build_known(
     args = {k: tuple(v) if isinstance(v, list) else v for k, v in deepcopy(given).items()}
     grouped = bool(params) and isinstance(params[0], dict)
     tensors = [param for group in params for param in group["params"]] if grouped else params
-    if name == "muon":
+    if getattr(kind, "reads_model", False):
         args["model"] = model
     if name == "lbfgs":  # it takes one group only, and has no weight decay to tell them apart
         params = tensors

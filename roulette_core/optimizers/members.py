@@ -88,6 +88,12 @@ _define("adabelief", "adabelief", lr=1e-5)
 # The fast preset's. Three Newton-Schulz steps train about as well as five, for less.
 _define("muon", "muon", lr=1e-2, weight_decay=0.1, adjust_lr_fn="match_rms_adamw", ns_steps=3)
 
+# Today's rivals on language models, with their libraries' defaults.
+_define("soap", "soap", lr=3e-3)
+_define("ademamix", "ademamix", lr=1e-3)
+_define("prodigy", "prodigy", lr=1.0)
+_define("schedule-free", "schedule-free")
+
 # Resampling's candidates. What the study does not state is Keras 3.15's default.
 _define("ror-adam", "keras-adam", lr=1e-3)
 _define("ror-adamw", "keras-adam", lr=1e-3, weight_decay=1e-4)

@@ -24,6 +24,8 @@ class Muon(Patched):
     `weight_decay` in proportion. Other arguments are torch.optim.Muon's.
     """
 
+    reads_model = True
+
     def __init__(
         self,
         params: ParamsT,

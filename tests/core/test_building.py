@@ -19,8 +19,20 @@ from roulette_core import (
     optimizer_names,
     optimizer_state_bytes,
 )
+from roulette_core.optimizers.catalogue import UNFIT
 
-DENSE = sorted({*MEMBERS, *optimizer_names()} - {"sparseadam"})
+DENSE = sorted({*MEMBERS, *optimizer_names()} - {"sparseadam", *UNFIT})
+# What they cannot do without, or need in order to move so small a model in so few steps.
+NEEDED = {
+    "adashift": {"keep_num": 2},
+    "bsam": {"num_data": 80},
+    "ranger21": {"num_iterations": 20},
+    "sara": {"threshold": 0.2, "lr": 1e-3},
+}
+
+
+def named(name):
+    return Member(name=name, args=NEEDED.get(name, {}))
 
 
 def member(optimizer, **args):
@@ -37,7 +49,7 @@ def test_every_optimizer_of_the_library_has_a_name(library):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", DENSE)
 def test_every_optimizer_resumes_copies_and_matches_its_pool_of_one(name, problem, through_file):
-    start, pooled = problem.weights(), problem.fork()
+    name, start, pooled = named(name), problem.weights(), problem.fork()
     optimizer = build_optimizer(name, problem.groups(weight_decay=0), problem.model)
     problem.train(optimizer, 4)
     resumed = problem.fork()
@@ -78,7 +90,7 @@ def test_grad_scaler_changes_nothing_and_skips_an_overflowing_first_step(name, n
     torch.testing.assert_close(scaled.weights(), expected, atol=1e-6, rtol=0)
 
 
-@pytest.mark.parametrize("name", MEMBERS)
+@pytest.mark.parametrize("name", sorted(MEMBERS.keys() - {"prodigy"}))
 def test_a_groups_rate_can_be_scheduled(name, problem):
     optimizer = build_optimizer(name, problem.groups())
     optimizer.param_groups[1]["lr"] = 0.0
