@@ -4,14 +4,14 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import torch
 from torch import nn
 from torch.optim import Optimizer
 
 from roulette_core.optimizers.building import build_optimizer
 from roulette_core.optimizers.capabilities import set_mode
+from roulette_core.optimizers.loading import map_tensors
 from roulette_core.optimizers.patches.base import Group
-from roulette_core.roulette import state_transfer
+from roulette_core.roulette import parking, state_transfer
 from roulette_core.roulette.families import ADAM_KINDS, scaled_lr
 from roulette_core.settings import RouletteSettings
 
@@ -29,7 +29,7 @@ class Pool:
         self.evicted: str | None = None  # kept until its replacement has inherited from it
         self._built: dict[str, Optimizer] = {}
         self._saved: dict[str, dict[str, Any]] = {}  # loaded, and not yet needed
-        self._parked: dict[str, state_transfer.Parked] = {}
+        self._parked: dict[str, parking.Parked] = {}
         self._leaders: dict[str, list[int]] = {}  # for each group of a member, the roulette's
 
     def get(self, name: str, groups: list[Group]) -> Optimizer:
@@ -59,10 +59,10 @@ class Pool:
             self.free(previous)
         for other in set(self.living()) - {*keep, self.evicted}:
             self.free(other)
-        # Turns of a few steps would not repay the copying.
-        if previous in self._built and not self.settings.switch_every_steps:
-            self._parked[previous] = state_transfer.park(outgoing)
-        state_transfer.unpark(self._parked.pop(name, []))
+        if parking.memory_is_short([param for group in groups for param in group["params"]]):
+            for idle in self._built.keys() - self._parked.keys() - {name, self.evicted}:
+                self._parked[idle] = parking.park(self._built[idle])
+        parking.unpark(self._parked.pop(name, []))
         state_transfer.rejoin(self.get(name, groups))
 
     def pass_on_momentum(self, name: str, groups: list[Group]) -> None:
@@ -133,8 +133,4 @@ def _load(optimizer: Optimizer, saved: dict[str, Any]) -> None:
 
 def _copy_to_host(state: Any) -> Any:
     """torch adopts the tensors it loads, so two optimizers could come to share them."""
-    if isinstance(state, dict):
-        return {key: _copy_to_host(value) for key, value in state.items()}
-    if type(state) in (list, tuple):
-        return type(state)(map(_copy_to_host, state))
-    return state.detach().to("cpu", copy=True) if isinstance(state, torch.Tensor) else state
+    return map_tensors(lambda tensor: tensor.detach().to("cpu", copy=True), state)

@@ -23,8 +23,6 @@ _PATH_BOUND = {"A2GradExp", "A2GradInc", "A2GradUni", "AccSGD", "LBFGS", "MADGRA
 _FIRST_MOMENTS = ("exp_avg", "m")
 _SECOND_MOMENTS = ("exp_avg_sq", "exp_avg_var", "n")
 
-Parked = list[tuple[dict[str, Any], str, torch.device]]
-
 
 def outlives_a_pause(optimizer: Optimizer) -> bool:
     """Whether its state is still of use once others have moved the weights."""
@@ -63,25 +61,6 @@ def inherit(heir: Optimizer, evicted: Optimizer, share: float) -> None:
             _moment(new, _FIRST_MOMENTS).copy_(_moment(old, _FIRST_MOMENTS)).mul_(share)
             _moment(new, _SECOND_MOMENTS).copy_(_moment(old, _SECOND_MOMENTS)).mul_(rebias)
             new["step"] = new["step"] * 0 + steps  # an int or a tensor, as its library has it
-
-
-def park(optimizer: Optimizer) -> Parked:
-    """Move an idle member's state off the accelerator, and say what `unpark` must bring back."""
-    parked = [
-        (state, key, value.device)
-        for state in optimizer.state.values()
-        if isinstance(state, dict)
-        for key, value in state.items()
-        if isinstance(value, torch.Tensor) and not value.is_cpu
-    ]
-    for state, key, _ in parked:
-        state[key] = state[key].cpu()
-    return parked
-
-
-def unpark(parked: Parked) -> None:
-    for state, key, device in parked:
-        state[key] = state[key].to(device)
 
 
 def _has_moments(state: dict[str, Any]) -> bool:

@@ -22,8 +22,8 @@ from roulette_core.optimizers.patches.base import (
 from roulette_core.optimizers.patches.flat_step import FlatStep
 
 
-class Lion(Copyable, lion_pytorch.foreach.Lion):
-    pass
+class Lion(FlatStep, lion_pytorch.foreach.Lion):
+    """The library copies each momentum by a launch of its own."""
 
 
 class AdaBound(Copyable, torch_optimizer.AdaBound):
@@ -131,18 +131,36 @@ class Lamb(Patched, torch_optimizer.Lamb):
         step, decay = count_step(group), group["weight_decay"]
         first, second = (1 - beta**step if self._debias else 1.0 for beta in group["betas"])
         correction = math.sqrt(second) / first
+        for param, _ in self._unseen(group):
+            self.state[param] = {key: torch.zeros_like(param) for key in ("exp_avg", "exp_avg_sq")}
+        params = [param for param in group["params"] if param.grad is not None]
+        if not params:
+            return
         if self._decoupled and decay:
-            for param in group["params"]:
-                if param.grad is not None:
-                    param.mul_(1 - group["lr"] * decay)
-        zeros = [param for param, _ in self._unseen(group) if not param.any()]
-        self._library_step(
-            group,
-            eps=group["eps"] * math.sqrt(second),
-            weight_decay=0.0 if self._decoupled else decay / correction,
-        )
-        for param in zeros:
-            param.mul_(correction)
+            torch._foreach_mul_(params, 1 - group["lr"] * decay)
+        updates = self._adam_updates(params, group["betas"], group["eps"] * math.sqrt(second))
+        if decay and not self._decoupled:
+            torch._foreach_add_(updates, params, alpha=decay / correction)
+        # The library reads each tensor's norms on the host, which this update is here to avoid.
+        sizes = torch.stack(torch._foreach_norm(params)).clamp(max=self.clamp_value)
+        lengths = torch.stack(torch._foreach_norm(updates))
+        trust = torch.where((sizes == 0) | (lengths == 0) | self.adam, 1.0, sizes / lengths)
+        if step == 1:
+            trust = torch.where(sizes == 0, correction, trust)
+        for param, update, factor in zip(params, updates, -group["lr"] * trust, strict=True):
+            param.addcmul_(update, factor)
+
+    def _adam_updates(self, params: list[Any], betas: Sequence[float], eps: float) -> Any:
+        grads = [param.grad for param in params]
+        means = [self.state[param]["exp_avg"] for param in params]
+        squares = [self.state[param]["exp_avg_sq"] for param in params]
+        torch._foreach_mul_(means, betas[0])
+        torch._foreach_add_(means, grads, alpha=1 - betas[0])
+        torch._foreach_mul_(squares, betas[1])
+        torch._foreach_addcmul_(squares, grads, grads, value=1 - betas[1])
+        roots = torch._foreach_sqrt(squares)
+        torch._foreach_add_(roots, eps)
+        return torch._foreach_div(means, roots)
 
 
 class Adahessian(Copyable, torch_optimizer.Adahessian):
