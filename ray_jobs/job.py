@@ -1,17 +1,17 @@
 """All that a worker needs to train and store one trial, and what it answers."""
 
-import hashlib
-import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from analysis.store import StudyFolder, TrialKey
-from benchmarks.paths import Paths
-from benchmarks.runtime import Precision
-from benchmarks.suite import Checkpoints
-from benchmarks.trial import Trial
-from ray_jobs.study.lease import Lease
+
+if TYPE_CHECKING:  # A Ray actor passes updates on, and should not wait for torch to do that.
+    from benchmarks.paths import Paths
+    from benchmarks.runtime import Precision
+    from benchmarks.suite import Checkpoints
+    from benchmarks.trial import Trial
+    from ray_jobs.study.lease import Lease
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,6 @@ class Job:
     def key(self) -> TrialKey:
         return TrialKey(self.trial.task.name, self.trial.mode.name, self.trial.seed)
 
-    @property
-    def identity(self) -> str:
-        return hashlib.sha256(self.settings.encode()).hexdigest()[:16]
-
 
 @dataclass(frozen=True)
 class Update:
@@ -42,6 +38,8 @@ class Update:
     score: float | None = None
     status: Literal["running", "finished", "diverged", "failed"] = "running"
     notes: tuple[str, ...] = ()
+    saved: int = 0
+    """The epochs that its checkpoint holds."""
 
 
 class Listener(Protocol):
@@ -74,7 +72,3 @@ class Executor(Protocol):
         """
 
     def close(self) -> None: ...
-
-
-def canonical(settings: dict[str, Any]) -> str:
-    return json.dumps(settings, sort_keys=True, separators=(",", ":"))

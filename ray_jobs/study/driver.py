@@ -15,9 +15,10 @@ from analysis.store import Store, StudyFolder
 from benchmarks.paths import Paths
 from benchmarks.preflight import Prepared, check_plugins, preflight
 from benchmarks.suite import SuiteFile, load_suite
+from benchmarks.trial import canonical
 from ray_jobs.executors.in_process import InProcess
 from ray_jobs.executors.tune.executor import OnRay
-from ray_jobs.job import Executor, Job, canonical
+from ray_jobs.job import Executor, Job
 from ray_jobs.locations import in_job_folder, paths_for
 from ray_jobs.mirror.process import MirrorProcess
 from ray_jobs.mirror.tracking import Tracking

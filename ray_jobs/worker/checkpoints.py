@@ -1,8 +1,11 @@
 """A trial's checkpoint and best weights in the store. Both load with `weights_only`."""
 
+import contextlib
 import io
+import math
+import time
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -12,6 +15,9 @@ from analysis.store import StudyFolder, TrialKey
 from analysis.store.study import file_stem, weights_file
 
 _FOLDER = "_checkpoints"
+_MOST_SHARE = 0.025
+"""Of a trial's training time. It leaves room under 3% for a write that is slower than the last."""
+_PROBE_BYTES = 8 << 20
 
 
 class Checkpoint:
@@ -37,6 +43,52 @@ class Checkpoint:
 
     def remove(self) -> None:
         self._files.remove(self._name)
+
+    def probe(self, size: int) -> None:
+        """Write so many bytes beside it, and leave nothing."""
+        self._files.write(f".{self._name}.probe", bytes(size))
+        self._files.remove(f".{self._name}.probe")
+
+
+class CheckpointPace:
+    """Says when to save: after `every_seconds`, or later if saving would cost too much.
+
+    With `every_seconds` of 0 it is after every interval, whatever that costs.
+    """
+
+    def __init__(self, every_seconds: float, checkpoint: Checkpoint) -> None:
+        self._every, self._checkpoint = every_seconds, checkpoint
+        self._trained = self._unsaved = self._spent = 0.0
+        self._cost: float | None = None
+
+    def is_due(self, after_seconds: float, state_bytes: Callable[[], int]) -> bool:
+        """Call after each stretch of training."""
+        self._trained += after_seconds
+        self._unsaved += after_seconds
+        if not self._every or self._unsaved < self._every:
+            return not self._every
+        if self._cost is None:
+            self._cost = self._first_cost(state_bytes())
+        return self._spent + self._cost <= _MOST_SHARE * self._trained
+
+    @contextlib.contextmanager
+    def timing(self) -> Iterator[None]:
+        began = time.monotonic()
+        yield
+        self._cost, self._unsaved = time.monotonic() - began, 0.0
+        self._spent += self._cost
+
+    def stop(self) -> None:
+        self._every = math.inf
+
+    def _first_cost(self, size: int) -> float:
+        """A large model's first checkpoint alone could take longer than all its training so far."""
+        if size <= _PROBE_BYTES:
+            return 0.0
+        began = time.monotonic()
+        self._checkpoint.probe(_PROBE_BYTES)
+        self._spent = time.monotonic() - began
+        return self._spent * size / _PROBE_BYTES
 
 
 def remove_checkpoints(study: StudyFolder, keys: list[TrialKey]) -> None:

@@ -1,162 +1,155 @@
-"""One job in one process: train a slice at a time, and store what each slice adds."""
+"""One job in the process that trains it: train a slice at a time, and store what each adds."""
 
 import gc
+import pickle
 import time
 import traceback
-import uuid
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
+import torch
+
 from analysis.errors import StudyError
-from analysis.store import Folder, without_credentials
+from analysis.store import Folder
 from benchmarks.calibration import Calibration
 from benchmarks.errors import InputError
+from benchmarks.plugins.inputs import InputRecorder
 from benchmarks.runtime import Runtime
-from benchmarks.training import Strategy, conclude, start
-from ray_jobs.job import Job, Update, canonical
-from ray_jobs.worker import provenance
-from ray_jobs.worker.checkpoints import Checkpoint, remove_checkpoints, save_weights
+from benchmarks.training import conclude, start
+from benchmarks.training.strategies.base import SingleRun
+from benchmarks.trial import canonical, identity_of
+from ray_jobs.job import Job, Update
+from ray_jobs.locations import on_this_node
+from ray_jobs.worker import provenance, watchdog
+from ray_jobs.worker.checkpoints import Checkpoint, CheckpointPace, save_weights
+from ray_jobs.worker.rows import store_row, stored_result
+from ray_jobs.worker.supervisor import Crash, Message, Order, StartOver
 
 SLICE_SECONDS = 2.0
 """A trial's files are rewritten at most this often."""
-_ATTEMPTS = 2
-_MOST_ERROR_CHARACTERS = 8000
+_SLICE_PER_WRITE, _LONGEST_SLICE = 50, 30.0
+"""On a slow store a slice is this many times as long as writing its rows took, up to a limit."""
 
 
-class Execution:
-    """A crash is retried, then stored as the trial's failure. A store's fault raises StudyError."""
-
-    def __init__(self, job: Job, runtime: Runtime, *, can_restart: bool = False) -> None:
-        """With `can_restart`, it raises what calls for a new process: an exit, or a GPU's crash."""
-        self._job, self._runtime, self._can_restart = job, runtime, can_restart
-        self._attempt: _Attempt | None = None
-        self._crashes = 0
-
-    def advance(self) -> Update:
-        if self._attempt is None and (stored := _stored_result(self._job)):
-            return stored
-        try:
-            if self._attempt is None:
-                _free_earlier_trials()
-                self._attempt = _Attempt(self._job, self._runtime)
-            return self._attempt.advance()
-        except StudyError:
-            raise
-        except (Exception, SystemExit) as crash:
-            self._attempt = None
-            self._crashes += 1
-            if self._can_restart and (self._runtime.gpus or isinstance(crash, SystemExit)):
-                raise
-            if self._crashes < _ATTEMPTS:
-                return Update(self._job.key, epoch=0)
-            return store_failure(self._job, traceback.format_exc())
+def execute(order: Order, resume: bool) -> Iterator[Message]:
+    """One attempt at a trial. Its last message says how it ended."""
+    try:
+        job, runtime = pickle.loads(order.payload)
+        job = replace(job, paths=on_this_node(job.paths))
+        if stored := stored_result(job):
+            yield stored
+            return
+        # An earlier trial's model in a reference cycle would hold its memory. This is quick, as
+        # all that the warm process made is frozen.
+        gc.collect()
+        yield from _Attempt(job, runtime).run(resume)
+    except StudyError as fault:
+        yield fault
+    except (Exception, SystemExit) as error:
+        yield Crash(_cause(error), traceback.format_exc())
 
 
-def store_failure(job: Job, trace: str) -> Update:
-    """The error's first line is its cause, and the traceback follows."""
-    if stored := _stored_result(job):
-        return stored
-    trace = without_credentials(trace).strip()
-    unindented = [line for line in trace.splitlines() if line and not line.startswith(" ")]
-    after_frames = trace.rpartition('\n  File "')[2].splitlines()
-    cause = next((line for line in after_frames if line in unindented), trace)
-    error = f"{cause}\n\n{trace[-_MOST_ERROR_CHARACTERS:]}" if cause != trace else trace
-    job.study.write("trials", job.key, [_trial_row(job, status="failed", error=error)])
-    return Update(job.key, epoch=0, status="failed", notes=(f"failed: {cause}",))
-
-
-def _free_earlier_trials() -> None:
-    """A model in a reference cycle would hold its memory."""
-    gc.collect()
-
-
-def _stored_result(job: Job) -> Update | None:
-    """A worker can die between storing its trial and saying so. That result must stay whole."""
-    for row in job.study.read("trials", ["status"], [job.key]).to_pylist():
-        if row["status"] != "failed":
-            remove_checkpoints(job.study, [job.key])
-            return Update(job.key, epoch=0, status=row["status"])
-    return None
-
-
-def _trial_row(job: Job, **columns: Any) -> dict[str, Any]:
-    return {
-        "identity": job.identity,
-        "settings": job.settings,
-        "execution": uuid.uuid4().hex,
-        "finished_at": datetime.now(UTC),
-        "versions": provenance.versions(),
-        "commit": job.commit,
-        "precision": job.trial.task.precision,
-        **columns,
-    }
+def _cause(error: BaseException) -> str:
+    lines = "".join(traceback.format_exception_only(error)).splitlines()
+    return next(line for line in lines if not line.startswith(" "))
 
 
 class _Attempt:
     def __init__(self, job: Job, runtime: Runtime) -> None:
+        self._job, self._runtime = job, runtime
+        self._started_at, self._started = datetime.now(UTC), time.monotonic()
+        if runtime.gpus:
+            torch.cuda.init()
+        self._inputs = InputRecorder(job.trial, job.paths)
         if canonical(job.trial.settings(job.paths)) != job.settings:
             raise InputError(
                 "a plug-in's source on this worker is not the one that the run began with"
             )
-        self._job, self._runtime = job, runtime
-        self._started_at, self._started = datetime.now(UTC), time.monotonic()
-        self._saved = self._started
+        # Other code, threads or hardware would finish a trial that neither would have given.
+        setting = identity_of(job.settings), provenance.versions(), runtime.threads, runtime.device
+        self._checkpoint = Checkpoint(job.study, job.key, " ".join(map(str, setting)))
+        self._strategy = start(job.trial, job.paths, runtime, watchdog.beat)
+        self._calibration = Calibration(runtime)
+        self._pace = CheckpointPace(job.checkpoints.every_seconds, self._checkpoint)
+        self._devices = [runtime.name()]
+        self._saved, self._slice_seconds = 0, SLICE_SECONDS
         self._notes: list[str] = []
         self._rows_written: dict[Folder, int] = {}
-        # Other code, threads or hardware would finish a trial that neither would have given.
-        setting = f"{job.identity} {provenance.versions()} {runtime.threads} {runtime.device.type}"
-        self._checkpoint = Checkpoint(job.study, job.key, setting)
-        self._strategy = self._resumed()
-        self._calibration = Calibration(runtime)
 
-    def advance(self) -> Update:
-        strategy, deadline = self._strategy, time.monotonic() + SLICE_SECONDS
+    def run(self, resume: bool) -> Iterator[Message]:
+        strategy = self._strategy
+        if resume and (obstacle := self._resume()):
+            note = f"starts over, since {self._checkpoint.location} cannot be used: {obstacle}"
+            yield Update(self._job.key, epoch=0, notes=(note,))
+            yield StartOver()
+            return
+        if self._notes:
+            yield self._update()
+        if isinstance(strategy, SingleRun):
+            _ = strategy.optimizer  # Building it is start-up, and so no stall.
         while not strategy.done:
-            began = time.monotonic()
-            strategy.advance()
-            now = time.monotonic()
-            self._calibration.sample(now - began)
-            if not strategy.done and now - self._saved >= self._job.checkpoints.every_seconds:
-                self._save()
-            if now >= deadline:
-                break
-        self._write_history()
-        epochs = strategy.history.epochs
-        update = Update(self._job.key, len(epochs), epochs[-1].val_score if epochs else None)
-        if strategy.done:
-            update = replace(update, status=self._store_outcome())
-        notes, self._notes = tuple(self._notes), []
-        return replace(update, notes=notes)
+            self._train_a_slice()
+            self._write_history()
+            if not strategy.done:
+                yield self._update()
+        yield replace(self._update(), status=self._store_outcome())
 
-    def _resumed(self) -> Strategy:
-        job = self._job
-        strategy = start(job.trial, job.paths, self._runtime)
+    def _resume(self) -> str:
+        """Go on from the checkpoint, if there is one. Gives the reason if it cannot be used."""
         try:
-            if state := self._checkpoint.load():
-                strategy.load_state_dict(state)
-                self._notes.append(f"resumes after epoch {len(strategy.history.epochs)}")
+            if not (state := self._checkpoint.load()):
+                return ""
+            if changes := self._inputs.resume(state["inputs"]):
+                return changes
+            self._strategy.load_state_dict(state["strategy"])
         except StudyError:
             raise
         except Exception as error:
-            cause = str(error).partition("\n")[0]
-            self._notes.append(
-                f"starts over, since {self._checkpoint.location} cannot be used: {cause}"
-            )
-            return start(job.trial, job.paths, self._runtime)
-        return strategy
+            return str(error).partition("\n")[0] or type(error).__name__
+        self._devices = sorted({*state["devices"], *self._devices})
+        self._saved = len(self._strategy.history.epochs)
+        self._notes.append(f"resumes after epoch {self._saved}")
+        return ""
+
+    def _train_a_slice(self) -> None:
+        strategy, deadline = self._strategy, time.monotonic() + self._slice_seconds
+        while not strategy.done:
+            began = time.monotonic()
+            with watchdog.watched():
+                strategy.advance()
+            now = time.monotonic()
+            self._calibration.sample(now - began)
+            if not strategy.done and self._pace.is_due(now - began, self._state_bytes):
+                self._save()
+            if now >= deadline:
+                break
+
+    def _update(self) -> Update:
+        epochs, notes, self._notes = self._strategy.history.epochs, tuple(self._notes), []
+        score = epochs[-1].val_score if epochs else None
+        return Update(self._job.key, len(epochs), score, notes=notes, saved=self._saved)
+
+    def _state_bytes(self) -> int:
+        """Roughly: the weights, the best ones so far, and the optimizer's state."""
+        trainer = self._strategy.trainer
+        weights = sum(weight.nbytes for weight in trainer.model.parameters())
+        return 2 * weights + trainer.memory.optimizer_bytes
 
     def _save(self) -> None:
-        self._check_lease()
         try:
-            self._checkpoint.save(self._strategy.state_dict())
-            self._saved = time.monotonic()
+            with self._pace.timing():
+                self._check_lease()
+                state = {"devices": self._devices, "inputs": self._inputs.record()}
+                self._checkpoint.save(state | {"strategy": self._strategy.state_dict()})
+            self._saved = len(self._strategy.history.epochs)
         except StudyError:
             raise
         except Exception as error:
             # An optimizer that cannot save its state can still be measured.
             self._notes.append(f"goes on without checkpoints: {type(error).__name__}: {error}")
-            self._saved = float("inf")
+            self._pace.stop()
 
     def _check_lease(self) -> None:
         if not self._job.lease.stands():
@@ -165,8 +158,8 @@ class _Attempt:
             )
 
     def _write_history(self) -> None:
+        began, history = time.monotonic(), self._strategy.history
         self._check_lease()
-        history = self._strategy.history
         folders: dict[Folder, list[Any]] = {
             "events": history.events,
             "rounds": history.scouts,
@@ -177,28 +170,34 @@ class _Attempt:
             if len(records) != written:
                 self._write(folder, records)
                 self._rows_written[folder] = len(records)
+        if not self._job.study.files.is_local:
+            wanted = _SLICE_PER_WRITE * (time.monotonic() - began)
+            self._slice_seconds = min(max(SLICE_SECONDS, wanted), _LONGEST_SLICE)
 
     def _write(self, folder: Folder, records: Any) -> None:
         self._job.study.write(folder, self._job.key, map(vars, records))
 
     def _store_outcome(self) -> Literal["finished", "diverged"]:
-        job, runtime, outcome = self._job, self._runtime, conclude(self._strategy)
+        job, runtime = self._job, self._runtime
+        with watchdog.watched():
+            outcome = conclude(self._strategy)
         self._check_lease()
         self._write("metrics", outcome.metrics)
         if outcome.roc:
             self._write("roc", outcome.roc)
         if job.checkpoints.keep_best_weights and job.trial.scores_test:
             save_weights(job.study, job.key, outcome.weights)
-        row = _trial_row(
+        store_row(
             job,
             **vars(outcome.summary),
+            **self._calibration.columns(),
+            inputs=self._inputs.record(),
             started_at=self._started_at,
             wall_seconds=time.monotonic() - self._started,
-            calibration_seconds=self._calibration.seconds,
-            device=runtime.name(),
+            # Seconds from two models of processor are comparable with those of neither.
+            device=" + ".join(self._devices),
             threads=runtime.threads,
             gpu_share=runtime.gpus,
         )
-        job.study.write("trials", job.key, [row])
         self._checkpoint.remove()
         return outcome.summary.status

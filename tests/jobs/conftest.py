@@ -8,6 +8,8 @@ from typing import NamedTuple
 import pytest
 
 from ray_jobs.cli import app as cli
+from ray_jobs.worker.execution import execute
+from ray_jobs.worker.supervisor import Worker
 from tests.jobs import services
 
 # The environment's own commands, for jobs that call `roulette` and for `ray`.
@@ -64,6 +66,13 @@ def spawn():
         return Result(done.returncode, done.stdout, done.stderr)
 
     return call
+
+
+@pytest.fixture
+def unforked(monkeypatch):
+    """With --no-ray, trials train in the test's own process, where its patches reach them."""
+    monkeypatch.setattr(Worker, "warm_up", lambda worker, **_: None)
+    monkeypatch.setattr(Worker, "_attempt", lambda worker, order, resume: execute(order, resume))
 
 
 @pytest.fixture

@@ -14,12 +14,13 @@ from ray_jobs.study import lease as claims
 from ray_jobs.worker.checkpoints import Checkpoint
 from tests.jobs.studies import numbers, rows
 
-pytestmark = pytest.mark.usefixtures("no_report")
+pytestmark = pytest.mark.usefixtures("no_report", "unforked")
 
 RUN = ("run", "suite.yaml", "--no-ray")
 SUITE = """
     name: tiny
     seeds: 1
+    tuning: false
     checkpoints: {every_seconds: 0, keep_best_weights: true}
     tasks: [{use: digits, epochs: 3, batch_size: 600}]
     modes:

@@ -8,10 +8,11 @@ import signal
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+import torch
+
 from benchmarks.errors import InputError
 from benchmarks.runtime import Precision, Runtime
 from benchmarks.suite import Resources
-from ray_jobs.executors.in_process import local_runtime
 from ray_jobs.executors.tune.private import private_cluster
 from ray_jobs.job import Job, Listener, Then, nothing_more
 from ray_jobs.study.lease import Lease
@@ -31,8 +32,8 @@ class OnRay:
         """Nothing: a study with no trial to train needs no cluster."""
 
     def fastest_precision(self) -> Precision:
-        if self._is_private:
-            return local_runtime(self._resources).fastest_precision()
+        if self._is_private and not torch.cuda.is_available():
+            return Runtime().fastest_precision()
         return self._on_a_worker(self._runtime.fastest_precision)
 
     def check(self, lease: Lease) -> None:
@@ -47,7 +48,7 @@ class OnRay:
         runtime = self._runtime
         from ray_jobs.executors.tune.tuner import run_on_tune
 
-        run_on_tune(jobs, runtime, self._resources.cpus, listener, then)
+        run_on_tune(jobs, runtime, self._resources.cpus, listener, then, lambda: None)
 
     def close(self) -> None:
         self._stack.close()

@@ -1,36 +1,36 @@
 """A job as a Tune trial."""
 
 import os
-from dataclasses import replace
 from typing import Any
 
 import ray
 from ray import tune
 
-from analysis.errors import StudyError
+from analysis.errors import ClusterError, StudyError
 from ray_jobs.executors.tune.private import USER_HOME
-from ray_jobs.locations import on_this_node
-from ray_jobs.worker.execution import Execution
+from ray_jobs.worker.supervisor import Worker
 
 
 class TrialWorker(tune.Trainable):
-    """Each Tune step is a slice of training. Rows go straight to the store; Tune sees progress."""
+    """Each Tune step waits for news of the trial. Its rows go straight to the store."""
 
     def setup(self, config: dict[str, Any]) -> None:
         if USER_HOME in os.environ:
             os.environ["HOME"] = os.environ[USER_HOME]
+        self._worker = Worker()
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        job, runtime = ray.get(new_config["job"])
-        job = replace(job, paths=on_this_node(job.paths))
-        self._execution = Execution(job, runtime, can_restart=True)
+        self._news = self._worker.train(ray.get(new_config["order"]))
         return True
 
     def step(self) -> dict[str, Any]:
         try:
-            update = self._execution.advance()
-        except StudyError as error:
+            return {"news": next(self._news)}
+        except (StudyError, ClusterError) as fault:
             # No retry mends a full disk, so the driver ends the run.
-            return {"store_error": str(error)}
-        return {"update": update}
+            return {"news": fault}
+
+    def cleanup(self) -> None:
+        self._news.close()
+        self._worker.close()

@@ -7,8 +7,8 @@ import re
 import tempfile
 import time
 from collections import deque
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +18,14 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from analysis.errors import StudyError
+from analysis.errors import ClusterError
 from benchmarks.runtime import Runtime
 from ray_jobs.executors.tune.trainable import TrialWorker
 from ray_jobs.job import Job, Listener, Then, Update
-from ray_jobs.worker.execution import store_failure
+from ray_jobs.terminal import label
+from ray_jobs.worker.rows import store_failure
+from ray_jobs.worker.supervisor import RESTARTS, Crash, Order, Restarts
 
-_RESTARTS = 3
-"""How often a trial may lose its worker or its node."""
 _IDLE_SECONDS = 60
 """A worker waits this long for a further job. Then an autoscaler may have its node back."""
 _SWITCHES = {
@@ -40,9 +40,16 @@ _SWITCHES = {
 
 
 def run_on_tune(
-    jobs: Iterable[Job], runtime: Runtime, cpus: float, listener: Listener, then: Then
+    jobs: Iterable[Job],
+    runtime: Runtime,
+    cpus: float,
+    listener: Listener,
+    then: Then,
+    while_idle: Callable[[], None],
 ) -> None:
+    """`while_idle` is called often for as long as no trial has a worker."""
     queue = _Queue(jobs, runtime)
+    scheduler = _Scheduler(queue, listener, then, while_idle)
     if queue.is_empty:
         return
     os.environ.update(_SWITCHES)
@@ -52,7 +59,7 @@ def run_on_tune(
             tune.with_resources(TrialWorker, {"cpu": cpus, "gpu": runtime.gpus}),
             tune_config=tune.TuneConfig(
                 search_alg=queue,
-                scheduler=_Scheduler(queue, listener, then),
+                scheduler=scheduler,
                 num_samples=-1,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
@@ -65,6 +72,12 @@ def run_on_tune(
         )
         with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):  # noqa: PTH123
             tuner.fit()
+    if lost := scheduler.lost:
+        raise ClusterError(
+            f"{', '.join(lost[:3])}{' and others' if lost[3:] else ''} lost a worker or its node "
+            f"{RESTARTS + 1} times in a row with no new checkpoint. The same command takes the "
+            "study up where it is."
+        )
 
 
 class _Unpickled:
@@ -76,7 +89,7 @@ class _Unpickled:
 @dataclass
 class _Entry:
     job: Job
-    losses: int = 0
+    restarts: Restarts = field(default_factory=Restarts)
 
 
 class _Queue(_Unpickled, Searcher):
@@ -97,7 +110,7 @@ class _Queue(_Unpickled, Searcher):
             return Searcher.FINISHED if self.is_empty else None
         entry = self.taken[trial_id] = self.waiting.popleft()
         # By reference, since Tune writes a config to disk, and a store's URI may hold a secret.
-        return {"job": ray.put((entry.job, self._runtime))}
+        return {"order": ray.put(Order.of(entry.job, self._runtime))}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The scheduler has heard of it first."""
@@ -110,9 +123,14 @@ class _Scheduler(_Unpickled, FIFOScheduler):
     with nothing to do, until one is.
     """
 
-    def __init__(self, queue: _Queue, listener: Listener, then: Then) -> None:
+    def __init__(
+        self, queue: _Queue, listener: Listener, then: Then, while_idle: Callable[[], None]
+    ) -> None:
         super().__init__()
         self._queue, self._listener, self._then = queue, listener, then
+        self._while_idle = while_idle
+        self.lost: list[str] = []
+        """The trials that the cluster has failed, through no fault of theirs."""
         self._unplaced: deque[Trial] = deque()
         self._idle: deque[tuple[Trial, float]] = deque()
         self._fault: Exception | None = None
@@ -122,9 +140,7 @@ class _Scheduler(_Unpickled, FIFOScheduler):
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         try:
-            if "store_error" in result:
-                raise StudyError(result["store_error"])
-            self._pass_on(trial, result["update"])
+            self._pass_on(trial, result["news"])
         except Exception as fault:
             self._fault = self._fault or fault
             return self.NOOP
@@ -134,14 +150,21 @@ class _Scheduler(_Unpickled, FIFOScheduler):
         return self.NOOP
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
-        entry = self._queue.taken[trial.trial_id]
-        entry.losses += 1
-        if entry.losses <= _RESTARTS:
+        """Its actor has died. A trial's own crash never takes that along."""
+        if not (entry := self._queue.taken.get(trial.trial_id)):
+            return
+        if entry.restarts.take():
             self._queue.waiting.appendleft(self._queue.taken.pop(trial.trial_id))
             return
         error = re.sub(r"\x1b\[[\d;]*m", "", Path(trial.error_file).read_text())
         try:
-            self._pass_on(trial, store_failure(entry.job, error.partition("\n")[2]))
+            if "OutOfMemoryError" in error:
+                self._pass_on(trial, Crash("out of memory: Ray killed its worker", error))
+                return
+            del self._queue.taken[trial.trial_id]
+            # No design may conclude anything from this, so `then` does not hear of it.
+            self.lost.append(label(entry.job.key))
+            self._listener(store_failure(entry.job, Crash("its worker or node was lost", error)))
         except Exception as fault:
             self._fault = self._fault or fault
 
@@ -151,6 +174,8 @@ class _Scheduler(_Unpickled, FIFOScheduler):
             raise self._fault
         while self._unplaced and self._unplaced[0].status != Trial.PENDING:
             self._unplaced.popleft()
+        if self._unplaced and not self._idle and len(self._unplaced) >= len(self._queue.taken):
+            self._while_idle()
         if self._unplaced and self._idle:
             tune_controller.stop_trial(self._idle.pop()[0])
             return self._unplaced.popleft()
@@ -159,8 +184,13 @@ class _Scheduler(_Unpickled, FIFOScheduler):
             tune_controller.stop_trial(self._idle.popleft()[0])
         return None
 
-    def _pass_on(self, trial: Trial, update: Update) -> None:
+    def _pass_on(self, trial: Trial, news: Update | Crash | Exception) -> None:
+        if isinstance(news, Exception):
+            raise news
+        entry = self._queue.taken[trial.trial_id]
+        update = store_failure(entry.job, news) if isinstance(news, Crash) else news
+        entry.restarts.hear(update)
         self._listener(update)
         if update.status != "running":
-            ended = self._queue.taken.pop(trial.trial_id)
-            self._queue.waiting.extend(map(_Entry, self._then(ended.job)))
+            del self._queue.taken[trial.trial_id]
+            self._queue.waiting.extend(map(_Entry, self._then(entry.job)))

@@ -1,0 +1,66 @@
+"""What a warm process imports, so that no fork of it has to."""
+
+import contextlib
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+from benchmarks.streams import seed_global_generators
+from ray_jobs.worker import provenance, watchdog
+
+_ALWAYS = (
+    "psutil",
+    "ray_jobs.job",
+    "ray_jobs.study.lease",
+    "ray_jobs.worker.execution",
+    "benchmarks.suite",
+)
+_HARMLESS = frozenset({
+    "PIL", "benchmarks", "datasets", "huggingface_hub", "numpy", "pandas", "pyarrow",
+    "pytorch_optimizer", "roulette_core", "safetensors", "scipy", "sklearn", "timm", "tokenizers",
+    "torchmetrics", "torchvision", "transformers",
+})  # fmt: skip
+"""Libraries that are slow to import, and whose import changes no other code's numbers."""
+_READ_AT_IMPORT = ("HF_", "HUGGINGFACE_", "TRANSFORMERS_")
+_at_fork: dict[str, Any] = {}
+
+
+def warm_up() -> None:
+    # A fork cannot use OpenMP once its parent has.
+    torch.set_num_threads(1)
+    for name in _ALWAYS:
+        importlib.import_module(name)
+    provenance.versions()
+
+
+def preload(modules: Iterable[str]) -> None:
+    with warnings.catch_warnings(action="ignore"):
+        for name in modules:
+            # Some modules are aliases that only their library can make.
+            with contextlib.suppress(Exception):
+                importlib.import_module(name)
+
+
+def after_fork() -> None:
+    _at_fork.update(modules=set(sys.modules), switches=_switches())
+    watchdog.allow_debugging()
+    # A plug-in may draw numbers as it is imported.
+    seed_global_generators(0)
+
+
+def new_imports() -> list[str]:
+    """The modules worth preloading, of those that this fork has imported."""
+    # A plug-in that sets HF_HOME must find the library not yet imported in its next trial too.
+    if _switches() != _at_fork["switches"]:
+        return []
+    new = [name for name in list(sys.modules) if name not in _at_fork["modules"]]
+    return [name for name in new if name.partition(".")[0] in _HARMLESS]
+
+
+def _switches() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.startswith(_READ_AT_IMPORT)}
