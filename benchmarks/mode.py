@@ -81,13 +81,6 @@ class Mode(Settings):
     def strategy(self) -> StrategySpec:
         return MIXTURES.get(self.optimizer, FixedSpec)(self)
 
-    @property
-    def kind(self) -> Any:
-        return self.strategy.kind
-
-    def resampling_settings(self) -> Any:
-        return self.strategy.settings()  # type: ignore[attr-defined]
-
     def on_task(
         self, task: str, point: Mapping[str, JsonValue] | None = None, name: str | None = None
     ) -> Mode:

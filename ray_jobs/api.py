@@ -13,8 +13,8 @@ from benchmarks.plugins.importing import fresh_imports
 from benchmarks.plugins.references import with_references
 from ray_jobs.caller_state import caller_state_kept
 from ray_jobs.cli import results
-from ray_jobs.cli.run import _check_against as check_against
-from ray_jobs.cli.run import preview
+from ray_jobs.cli.preview import preview
+from ray_jobs.cli.run import check_against
 from ray_jobs.study.driver import Request, Summary, run_study
 from ray_jobs.terminal import say, stderr
 

@@ -33,6 +33,13 @@ def label(key: TrialKey) -> str:
     return f"{key.task} / {key.mode} / {key.seed}"
 
 
+def reached(evaluations: int, steps: int | None, eval_every: int | None) -> str:
+    """How far a trial is after so many evaluations, in the unit of its task's budget."""
+    if steps and eval_every:
+        return f"step {min(evaluations * eval_every, steps)}"
+    return f"epoch {evaluations}"
+
+
 @contextlib.contextmanager
 def as_warning(consequence: str) -> Iterator[None]:
     """For what follows an answer, which stands even where the store is read-only."""

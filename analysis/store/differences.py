@@ -1,5 +1,6 @@
 """Where two sets of stored settings differ."""
 
+import functools
 import json
 import re
 from collections.abc import Iterator
@@ -38,3 +39,14 @@ def compare(before: Any, after: Any, place: str = "") -> Iterator[Change]:
         yield Change(
             place, *(ABSENT if one is None else json.dumps(one) for one in (before, after))
         )
+
+
+@functools.lru_cache(maxsize=4096)
+def without_nulls(settings: str) -> str:
+    """One text for all JSON in which `compare` finds no change, to look settings up by."""
+    plain = json.loads(
+        settings,
+        parse_int=float,
+        object_hook=lambda block: {key: one for key, one in block.items() if one is not None},
+    )
+    return json.dumps(plain, sort_keys=True)

@@ -99,6 +99,12 @@ class SearchEntry(_Entry):
     """The winning candidate's name, for each task whose search has ended."""
     tasks: tuple[str, ...] | None = None
     """The tasks on which the mode is searched, if not on all."""
+    tried: dict[str, tuple[str, ...]] = {}
+    """By task: its candidates so far, in order. Where it is empty, each task tries them all."""
+    budget: int | None = None
+    """How many candidates a task's search is expected to try, if not all that are listed."""
+    adaptive: bool = False
+    """Whether `ranges` is only where the search began, and its results chose the rest."""
 
 
 class Manifest(_Entry):
@@ -126,6 +132,10 @@ class Manifest(_Entry):
     """By task and mode: those of `seeds` that the source had a run for, ascending."""
     import_notes: tuple[str, ...] = ()
     """What a reader should know about how the source was read."""
+    suite_file: str | None = None
+    """The suite's path, from the store if that is a folder."""
+    suite_digest: str | None = None
+    """Of what the suite said."""
 
     def seed_axis(self, task: str) -> tuple[int, ...]:
         """What tells a mode's trials on `task` apart: its seeds or, unpaired, places among them.

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.paths import Paths
-from benchmarks.plugins import is_plugin, plugin_modules
+from benchmarks.plugins import plugin_modules
 from benchmarks.plugins.contents import ABSENT, content_digest, matching, same_content, stamp
 from benchmarks.plugins.packages import release, releases
 from benchmarks.plugins.sources import imported_packages, is_installed, source_files
@@ -40,18 +40,11 @@ _HUB_REVISION = re.compile(r"/(models|datasets)--[^/]+/refs/[^/]+$")
 type Record = dict[str, Any]
 
 
-def plugins_of(trial: Trial) -> list[str]:
-    """The references of the trial's plug-ins, those among a mixture's members included."""
-    mode = trial.mode
-    members = [] if mode.kind == "fixed" else _texts(mode.args, skipping=("name", "args"))
-    return [*trial.task.plugins(), *filter(is_plugin, [mode.optimizer, *members])]
-
-
 class InputRecorder:
     """Make it before the trial's plug-ins are imported, in a process that has not run them."""
 
     def __init__(self, trial: Trial, paths: Paths) -> None:
-        self._paths, self._references = paths, plugins_of(trial)
+        self._paths, self._references = paths, trial.plugins()
         self._earlier: Record = {}
         if self._references:
             task = trial.task.model_dump()
@@ -259,14 +252,14 @@ def _covers(pattern: str, file: str) -> bool:
     return file.startswith(f"{folder.removesuffix('/**')}/") and file.endswith(suffix)
 
 
-def _texts(value: Any, skipping: tuple[str, ...] = ()) -> Iterator[str]:
+def _texts(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict):
-        yield from _texts([value[key] for key in value if key not in skipping], skipping)
+        yield from _texts(list(value.values()))
     elif isinstance(value, list):
         for item in value:
-            yield from _texts(item, skipping)
+            yield from _texts(item)
 
 
 def _literals(file: Path) -> Iterator[str]:

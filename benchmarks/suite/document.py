@@ -17,7 +17,7 @@ MOST_DEPTH = 32
 MOST_VALUES = 200_000
 
 _OLD_BOOLEANS = ("yes", "no", "on", "off")
-_FREE_BLOCKS = {"args", "model", "search", "per_task"}
+_FREE_BLOCKS = {"args", "model", "search", "per_task", "grid"}
 """Their values go to other people's code, which may not check them."""
 
 Place = tuple[str | int, ...]
@@ -27,6 +27,8 @@ Place = tuple[str | int, ...]
 class Document:
     name: str
     content: Any = None
+    origins: dict[Place, Place] = field(default_factory=dict)
+    """The written entry that each of the suite's tasks and modes comes from."""
     _lines: dict[Place, int] = field(default_factory=dict)
     _values: int = 0
 
@@ -57,6 +59,7 @@ class Document:
 
     def message(self, place: Place, cause: str) -> str:
         """`file:line: place: cause`, at the nearest line that the file really has."""
+        place = self.origins.get(place[:2], place[:2]) + place[2:]
         known = (place[:end] for end in range(len(place), 0, -1) if place[:end] in self._lines)
         line = next((f":{self._lines[prefix]}" for prefix in known), "")
         path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)

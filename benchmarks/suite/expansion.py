@@ -1,16 +1,23 @@
 """Filling in the built-in task or mode that an entry names or starts from."""
 
+import functools
 from typing import Any
 
 from benchmarks import builtin
-from benchmarks.builtin.member_modes import member_modes
+from benchmarks.builtin.member_modes import library_modes, member_modes
 from benchmarks.errors import InputError, unknown
 
 Entry = dict[str, Any]
 
-_ESSENTIAL = {"tasks": "dataset", "modes": "optimizer"}
+_ESSENTIAL = {"tasks": {"dataset", "workload"}, "modes": {"optimizer"}}
+_DISPLACED = {
+    "steps": {"epochs"},
+    "epochs": {"steps", "eval_every"},
+    "workload": {"dataset", "model", "augment", "validation", "targets", "args"},
+}
+"""A key that a built-in lacks, and those of its keys that cannot stand beside it."""
 _MERGED = {"args", "dataset", "model", "schedule", "validation", "early_stopping", "augment"}
-_NAMES_ANOTHER = ("name", "path", "loader")
+_NAMES_ANOTHER = ("name", "path", "loader", "text")
 
 
 def expand(section: str, entry: Any) -> Entry:
@@ -20,21 +27,48 @@ def expand(section: str, entry: Any) -> Entry:
         entry = {"use": entry}
     if not isinstance(entry, dict):
         raise InputError(f"give a built-in {noun}'s name, or a block that defines a {noun}")
-    known = (member_modes() if section == "modes" else {}) | builtin.definitions(section)
+    known = _built_in(section)
     entry = dict(entry)
     base = entry.pop("use", None)
-    if base is None and _ESSENTIAL[section] not in entry and str(entry.get("name")) in known:
+    is_partial = _ESSENTIAL[section].isdisjoint(entry)
+    if base is None and is_partial and str(entry.get("name")).lower() in known:
         base = entry["name"]
     if base is None:
         return entry
-    if not isinstance(base, str) or base not in known:
+    if not isinstance(base, str) or base.lower() not in known:
         raise InputError(unknown(noun, base, known))
-    definition = expand(section, known[base]) | {"name": base}
+    definition = expand(section, known[base.lower()]) | {"name": base.lower()}
     if "optimizer" in entry and str(entry["optimizer"]).lower() != definition.get("optimizer"):
         definition = {key: definition[key] for key in definition.keys() - {"args", "search"}}
-    return definition | {
+    return _making_room(definition, entry) | {
         key: _over(key, definition.get(key), value) for key, value in entry.items()
     }
+
+
+@functools.cache
+def _built_in(section: str) -> dict[str, Entry]:
+    optimizers = library_modes() | member_modes() if section == "modes" else {}
+    return optimizers | builtin.definitions(section)
+
+
+def with_setting(entry: Entry, path: str, value: Any) -> Entry:
+    """`entry` with the setting at a dotted path, such as `model.width`, changed."""
+    key, _, rest = path.partition(".")
+    if not rest:
+        return _making_room(entry, {key: value}) | {key: value}
+    block = entry.get(key) or {}
+    if isinstance(block, str):
+        block = {"name": block}
+    if not isinstance(block, dict):
+        raise InputError(f"`{key}` is not a block of keys here, so it has no `{rest}`")
+    return entry | {key: with_setting(block, rest, value)}
+
+
+def _making_room(definition: Entry, changes: Entry) -> Entry:
+    is_task = not _ESSENTIAL["tasks"].isdisjoint(definition)
+    new = [key for key in changes.keys() - definition.keys() if is_task and changes[key]]
+    displaced = set().union(*(_DISPLACED.get(key, ()) for key in new))
+    return {key: value for key, value in definition.items() if key not in displaced}
 
 
 def _over(key: str, base: Any, change: Any) -> Any:

@@ -1,8 +1,8 @@
 """From a file, a built-in name or a dict to a checked suite."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ from pydantic_core import ErrorDetails
 from benchmarks import builtin
 from benchmarks.errors import InputError, unknown
 from benchmarks.suite.document import Document, Place
-from benchmarks.suite.expansion import expand
+from benchmarks.suite.expansion import Entry, expand
+from benchmarks.suite.grid import MOST_CELLS, Cell, cells_of, with_cell_names
 from benchmarks.suite.schema import Suite
 
 _MOST_ERRORS = 10
@@ -24,6 +25,28 @@ class SuiteFile:
     folder: Path
     """Where its relative paths start."""
     document: Document
+    path: Path | None
+    """None for a suite that was given as a dict."""
+    cells: Mapping[Place, Cell]
+    """The tasks and modes that come from a grid, by section and name."""
+
+    def written(self, section: str, index: int) -> Entry:
+        """The entry, as the user wrote it, that the suite's task or mode comes from."""
+        entry = self.document.content[section][self.document.origins[section, index][1]]
+        return {"use": entry} if isinstance(entry, str) else entry
+
+    def with_tasks(self, names: Collection[str]) -> SuiteFile:
+        """With only these of its tasks."""
+        kept = [index for index, task in enumerate(self.suite.tasks) if task.name in names]
+        origins = self.document.origins
+        moved: dict[Place, Place] = {
+            ("tasks", new): origins["tasks", old] for new, old in enumerate(kept)
+        }
+        return replace(
+            self,
+            suite=self.suite.model_copy(update={"tasks": tuple(self.suite.tasks[i] for i in kept)}),
+            document=replace(self.document, origins=origins | moved),
+        )
 
 
 def load_suite(source: str | os.PathLike[str] | Mapping[str, Any]) -> SuiteFile:
@@ -32,7 +55,7 @@ def load_suite(source: str | os.PathLike[str] | Mapping[str, Any]) -> SuiteFile:
     A dict's relative paths start from the working folder, and its default name is "suite".
     """
     if isinstance(source, Mapping):
-        return _checked(Document.of(source, "suite"), "suite", Path.cwd())
+        return _checked(Document.of(source, "suite"), None, Path.cwd())
     reference = os.fspath(source)
     path, built_in = Path(os.path.expanduser(reference)), builtin.suites()  # noqa: PTH111
     folder = path.absolute().parent
@@ -43,31 +66,44 @@ def load_suite(source: str | os.PathLike[str] | Mapping[str, Any]) -> SuiteFile:
                 f"there is no such file: {unknown('suite', reference, [*built_in, *nearby])}"
             )
         path = built_in[reference]
-    return _checked(Document.read(path, reference), path.stem, folder)
+    return _checked(Document.read(path, reference), path.resolve(), folder, path.stem)
 
 
-def _checked(document: Document, default_name: str, folder: Path) -> SuiteFile:
+def _checked(
+    document: Document, path: Path | None, folder: Path, default_name: str = "suite"
+) -> SuiteFile:
     if not isinstance(document.content, dict):
         raise InputError(
             document.message((), "a suite is a block of keys, with `tasks` and `modes` at least")
         )
     content = {"name": default_name, **document.content}
+    cells: dict[Place, Cell] = {}
     for section in ("tasks", "modes"):
-        if isinstance(entries := content.get(section), list):
-            content[section] = [
-                _expanded(document, section, index, entry) for index, entry in enumerate(entries)
-            ]
+        if isinstance(content.get(section), list):
+            content[section] = _expanded(document, section, cells)
+    content = with_cell_names(content, cells)
     try:
-        return SuiteFile(Suite.model_validate(content), folder, document)
+        return SuiteFile(Suite.model_validate(content), folder, document, path, cells)
     except ValidationError as error:
         raise InputError(_explained(document, content, error)) from None
 
 
-def _expanded(document: Document, section: str, index: int, entry: Any) -> dict[str, Any]:
-    try:
-        return expand(section, entry)
-    except InputError as error:
-        raise InputError(document.message((section, index), str(error))) from None
+def _expanded(document: Document, section: str, cells: dict[Place, Cell]) -> list[Entry]:
+    """The section's whole definitions. Adds to `cells` and to the document's origins."""
+    entries: list[Entry] = []
+    origins: dict[Place, Place] = {}
+    for index, written in enumerate(document.content[section]):
+        try:
+            entry = expand(section, written)
+            own = cells_of(section, entry, MOST_CELLS - len(cells)) if "grid" in entry else []
+        except InputError as error:
+            raise InputError(document.message((section, index), str(error))) from None
+        cells |= {(section, cell.entry["name"]): cell for cell in own}
+        for definition in [cell.entry for cell in own] or [entry]:
+            origins[section, len(entries)] = section, index
+            entries.append(definition)
+    document.origins |= origins
+    return entries
 
 
 def _explained(document: Document, content: Any, error: ValidationError) -> str:
@@ -87,11 +123,11 @@ def _explained(document: Document, content: Any, error: ValidationError) -> str:
     lines = [
         document.message(place, "; or ".join(dict.fromkeys(found))) for place, found in own.items()
     ]
-    return "\n".join(lines[:_MOST_ERRORS])
+    return "\n".join(list(dict.fromkeys(lines))[:_MOST_ERRORS])
 
 
 def _written(content: Any, location: Place) -> Place:
-    """`location` less the names that pydantic adds for the branches of a union."""
+    """`location` without the names that pydantic adds for the branches of a union."""
     place: list[str | int] = []
     for part in location:
         in_list = isinstance(content, list) and isinstance(part, int) and part < len(content)

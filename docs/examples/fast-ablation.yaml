@@ -1,5 +1,6 @@
 # roulette-fast with one part changed at a time, on the tasks and seeds that it was developed on.
 seeds: [1, 2, 3]
+tuning: false
 baseline: roulette-fast
 tasks:
   - {use: cifar100-mini, targets: [0.541]}

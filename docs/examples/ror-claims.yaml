@@ -1,5 +1,6 @@
 # Three rules of the `ror` suite on its claims MLP.
 seeds: [1, 2, 3, 4, 5]
+tuning: false
 baseline: ror-adam
 tasks:
   - use: claims-mlp

@@ -1,5 +1,6 @@
 # The MNIST column of the `ror` suite, without its scouts of two and three epochs.
 seeds: [1, 2, 3, 4, 5, 6, 7, 42, 123, 2026]
+tuning: false
 baseline: ror-adam
 tasks:
   - use: mnist

@@ -75,7 +75,7 @@ def run(
     data_dir: DataDir = None,
     tracking_uri: TrackingUri = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="List the trials and the data they need.")
+        bool, typer.Option("--dry-run", help="Give the trials, time and memory it will take.")
     ] = False,
     replace: Annotated[
         bool, typer.Option("--replace", help="Retrain stored trials whose settings differ.")
@@ -86,9 +86,18 @@ def run(
     against: Annotated[
         str | None, typer.Option(metavar="STUDY", help=f"Check afterwards. {_REFERENCE}")
     ] = None,
+    reuse: Annotated[
+        list[str] | None,
+        typer.Option(metavar="STUDY", help="Copy the trials that this study has. Repeatable."),
+    ] = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[KIND=]NAME", help="Train only this task, mode or seed. Repeatable."),
+    ] = None,
 ) -> None:
     """Train the trials that a suite's study lacks, then report."""
     from ray_jobs.cli import run
+    from ray_jobs.cli.preview import preview
     from ray_jobs.study.driver import Request
 
     request = Request.of(
@@ -100,10 +109,10 @@ def run(
         tracking_uri=tracking_uri,
         replace=replace,
         use_ray=not no_ray,
+        reuse=reuse or (),
+        only=only or (),
     )
-    raise typer.Exit(
-        run.preview(request, against) if dry_run else run.train_and_report(request, against)
-    )
+    raise typer.Exit((preview if dry_run else run.train_and_report)(request, against))
 
 
 @app.command()
@@ -304,10 +313,10 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
-    except (InputError, StudyError) as error:
-        _fail(f"error: {error}", BAD_INPUT)
     except ClusterError as error:
         _fail(f"error: {error}", BROKEN)
+    except (InputError, StudyError) as error:
+        _fail(f"error: {error}", BAD_INPUT)
     except Exception:
         _fail(f"{traceback.format_exc()}error: roulette-bench itself has failed.", BROKEN)
 

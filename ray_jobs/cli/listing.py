@@ -41,12 +41,13 @@ def list_all(store_uri: str) -> None:
         if rows
         else f"No studies in {where}."
     )
-    from benchmarks.builtin.member_modes import member_modes
+    from benchmarks.builtin.member_modes import library_modes, member_modes
 
     names: dict[str, Iterable[str]] = {
         "suites": builtin.suites(),
         "tasks": builtin.definitions("tasks"),
         "modes": builtin.definitions("modes") | member_modes(),
+        "library optimizers": library_modes(),
     }
     for noun, found in names.items():
         show(

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from rich.progress import (
     BarColumn,
@@ -13,18 +14,25 @@ from rich.progress import (
     TimeElapsedColumn,
 )
 
-from analysis.store import TrialKey
-from ray_jobs.job import Job, Listener, Update
-from ray_jobs.terminal import label, say, stderr
+from analysis.store import Manifest, TrialKey
+from ray_jobs.job import Update
+from ray_jobs.study.cost import TimeLeft
+from ray_jobs.terminal import label, reached, say, stderr
 
 _LINE_SECONDS = 30
 _MOST_BARS = 12
 
 
+class Outlook(NamedTuple):
+    trials: int
+    """In all, as far as is known. A search or a look may add more."""
+    time: TimeLeft
+
+
 @contextmanager
-def show_progress(jobs: list[Job], stored: int, title: str) -> Iterator[Listener]:
+def show_progress(manifest: Manifest, stored: int) -> Iterator[Lines]:
     if not stderr().is_terminal:
-        yield _Lines(jobs, stored)
+        yield Lines(manifest, stored)
         return
     columns = [
         TextColumn("{task.description}", markup=False),
@@ -34,63 +42,63 @@ def show_progress(jobs: list[Job], stored: int, title: str) -> Iterator[Listener
         TimeElapsedColumn(),
     ]
     with Progress(*columns, console=stderr(), refresh_per_second=2, redirect_stdout=False) as bars:
-        yield _Bars(bars, jobs, stored, title)
+        yield _Bars(manifest, stored, bars)
+
+
+class Lines:
+    def __init__(self, manifest: Manifest, stored: int) -> None:
+        self.outlook = Outlook(stored, TimeLeft(0, 0, ()))
+        self._tasks = {task.name: task for task in manifest.tasks}
+        self._done = stored
+        self._last_line: dict[TrialKey, float] = {}
+
+    def hear(self, update: Update) -> None:
+        for note in update.notes:
+            say(f"{label(update.key)} {note}")
+        self._done += update.status != "running"
+        self._show(update, max(self.outlook.trials, self._done))
+
+    def _show(self, update: Update, total: int) -> None:
+        now, task = time.monotonic(), self._tasks[update.key.task]
+        is_recent = now - self._last_line.setdefault(update.key, now) < _LINE_SECONDS
+        if update.status == "running" and is_recent:
+            return
+        self._last_line[update.key] = now
+        where = reached(update.epoch, task.steps, task.eval_every)
+        detail = f" at {where}, {_score(update)}" if update.epoch else ""
+        left = f"; {left}" if (left := self._time_left()) and self._done < total else ""
+        say(f"[{self._done}/{total}] {label(update.key)} {update.status}{detail}{left}")
+
+    def _time_left(self) -> str:
+        estimate = self.outlook.time
+        return (
+            f"{'over' if estimate.untimed else 'about'} {estimate} left"
+            if estimate.most >= 1
+            else ""
+        )
+
+
+class _Bars(Lines):
+    def __init__(self, manifest: Manifest, stored: int, bars: Progress) -> None:
+        super().__init__(manifest, stored)
+        self._bars = bars
+        self._all = bars.add_task("trials", total=None, completed=stored, note="starting")
+        self._running: dict[TrialKey, TaskID] = {}
+
+    def _show(self, update: Update, total: int) -> None:
+        key, task = update.key, self._tasks[update.key.task]
+        self._bars.update(self._all, total=total, completed=self._done, note=self._time_left())
+        if update.status != "running":
+            if key in self._running:
+                self._bars.remove_task(self._running.pop(key))
+            return
+        if key not in self._running and len(self._running) < _MOST_BARS:
+            budget = task.steps or task.epochs
+            self._running[key] = self._bars.add_task(label(key), total=budget, note="")
+        if key in self._running:
+            done = min(update.epoch * (task.eval_every or 1), task.steps or task.epochs)
+            self._bars.update(self._running[key], completed=done, note=_score(update))
 
 
 def _score(update: Update) -> str:
     return "" if update.score is None else f"val {update.score:.5g}"
-
-
-def reached(evaluations: int, steps: int | None, eval_every: int | None) -> str:
-    """How far a trial is after so many evaluations, in the unit of its task's budget."""
-    if steps and eval_every:
-        return f"step {min(evaluations * eval_every, steps)}"
-    return f"epoch {evaluations}"
-
-
-def _say_notes(update: Update) -> None:
-    for note in update.notes:
-        say(f"{label(update.key)} {note}")
-
-
-class _Lines:
-    def __init__(self, jobs: list[Job], stored: int) -> None:
-        self._done, self._total = stored, stored + len(jobs)
-        self._budgets = {job.key: job.trial.task.step_budget for job in jobs}
-        self._last_line: dict[TrialKey, float] = {}
-
-    def __call__(self, update: Update) -> None:
-        _say_notes(update)
-        now = time.monotonic()
-        if update.status != "running":
-            self._done += 1
-        elif now - self._last_line.setdefault(update.key, now) < _LINE_SECONDS:
-            return
-        self._last_line[update.key] = now
-        where = reached(update.epoch, *self._budgets[update.key])
-        detail = f" at {where}, {_score(update)}" if update.epoch else ""
-        say(f"[{self._done}/{self._total}] {label(update.key)} {update.status}{detail}")
-
-
-class _Bars:
-    def __init__(self, bars: Progress, jobs: list[Job], stored: int, title: str) -> None:
-        self._bars = bars
-        self._epochs = {job.key: job.trial.task.evaluations for job in jobs}
-        self._all = bars.add_task(
-            title, total=stored + len(jobs), completed=stored, note="starting"
-        )
-        self._running: dict[TrialKey, TaskID] = {}
-
-    def __call__(self, update: Update) -> None:
-        _say_notes(update)
-        key = update.key
-        if update.status != "running":
-            self._bars.update(self._all, advance=1, note="")
-            if key in self._running:
-                self._bars.remove_task(self._running.pop(key))
-            return
-        self._bars.update(self._all, note="")
-        if key not in self._running and len(self._running) < _MOST_BARS:
-            self._running[key] = self._bars.add_task(label(key), total=self._epochs[key], note="")
-        if key in self._running:
-            self._bars.update(self._running[key], completed=update.epoch, note=_score(update))

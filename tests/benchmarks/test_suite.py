@@ -123,7 +123,7 @@ def test_every_built_in_task_and_mode_fits_every_other(write):
         ),
         (
             "modes: [{use: roulette, args: {warmup_epochs: 50}}]",
-            "takes 50 epochs in mode 'roulette', and task 'digits' has only 50",
+            "takes 50 epochs, and the task has only 50",
         ),
         ("modes: [{use: adamw, search: {lr: {uniform: [2, 1]}}}]", "the lower bound comes first"),
         (

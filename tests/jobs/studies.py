@@ -3,6 +3,7 @@
 import time
 
 from analysis.store import Store
+from ray_jobs.study.agenda import Agenda
 
 TINY = """
     name: tiny
@@ -83,6 +84,18 @@ def assert_mirrored(uri, study="tiny", store="results"):
     assert found == expected
     assert len(children) == len(expected)
     assert parent.info.status != "RUNNING"
+
+
+def stop_at(patch, condition):
+    """Ctrl-C, once a trial has ended and `condition()` holds."""
+    after = Agenda.after
+
+    def stopping(agenda, trial):
+        if condition():
+            raise KeyboardInterrupt
+        return after(agenda, trial)
+
+    patch.setattr(Agenda, "after", stopping)
 
 
 def wait_for(condition, seconds=180):

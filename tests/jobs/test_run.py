@@ -46,6 +46,7 @@ def test_the_longest_task_starts_first_and_seeds_stay_together(write, roulette):
     write("""
         name: tiny
         seeds: [1, 2]
+        tuning: false
         modes: [sgd, adamw]
         tasks:
           - {name: short, use: digits, epochs: 1}
@@ -62,7 +63,7 @@ def test_the_longest_task_starts_first_and_seeds_stay_together(write, roulette):
 def test_the_tutorial_runs(roulette, tmp_path):
     shutil.copytree(EXAMPLES / "own", tmp_path / "own")
     suite = tmp_path / "own/suite.yaml"
-    suite.write_text(suite.read_text().replace("seeds: 5", "seeds: 1"))
+    suite.write_text(suite.read_text().replace("seeds: 5", "seeds: 1\ntuning: false"))
     assert roulette("run", suite, "--no-ray").code == 0
     assert all(
         row["value"] > 0.9
@@ -94,6 +95,7 @@ class TestRunningAgain:
         roulette(*RUN)
         write("""
             seeds: [1181241943, 2746317213]
+            tuning: false
             tasks: [{use: digits, epochs: 4}]
             modes: [adamw, {use: roulette, args: {warmup_epochs: 1}}]
         """)
@@ -125,7 +127,7 @@ class TestRunningAgain:
         def table(path, shift):
             write("x,y\n" + "".join(f"{i},{i * 2 + shift}\n" for i in range(40)), path)
             write(
-                f"seeds: 1\nmodes: [adamw]\ntasks: [{{name: t, model: mlp, epochs: 1, dataset: {{path: {path}, target: y, kind: regression}}}}]"
+                f"seeds: 1\ntuning: false\nmodes: [adamw]\ntasks: [{{name: t, model: mlp, epochs: 1, dataset: {{path: {path}, target: y, kind: regression}}}}]"
             )
 
         table("a.csv", 0)
@@ -239,7 +241,7 @@ def test_a_plug_in_edited_during_a_run_gives_no_result(write, roulette, monkeypa
     write(TINY.replace("adamw]", "{name: mine, optimizer: 'mine.py:SGD'}]"))
     write("from torch.optim import SGD", "mine.py")
     monkeypatch.setattr(
-        "ray_jobs.study.driver.say",
+        "ray_jobs.study.dispatch.say",
         lambda _: write("from torch.optim import Adam as SGD", "mine.py"),
     )
     assert roulette(*RUN).code == 1

@@ -1,6 +1,7 @@
 # roulette-fast against the paper's preset, on seeds and two tasks that it was not developed on.
 name: optiroulette-fast
 seeds: 6
+tuning: false
 baseline: roulette
 # Each target is one point under the paper's preset's mean best validation score.
 tasks:

@@ -1,6 +1,7 @@
 # The study of Richman and Wüthrich (2026): 16 rules x 4 tasks x 10 seeds.
 name: ror
 seeds: [1, 2, 3, 4, 5, 6, 7, 42, 123, 2026]
+tuning: false
 baseline: ror-adam
 tasks:
   - &images
