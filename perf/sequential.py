@@ -45,8 +45,10 @@ class Scenario:
     gains: Sequence[float]
     margin: float = 0
     noise: Noise = normal
-    step: float = 0
-    """What one test example is worth, if scores are in whole examples."""
+    errors: float | None = None
+    """The baseline's mean count of wrong examples. Scores are then Poisson, and in examples."""
+    spreads: Sequence[float] = (1,)
+    """Factors on the noise of the baseline and of each mode."""
 
 
 @dataclass(frozen=True)
@@ -72,16 +74,17 @@ def simulate(scenario: Scenario, replicates: int) -> Rates:
 def _batch(scenario: Scenario, random: np.random.Generator) -> list[float]:
     truth, sampling = np.array(scenario.gains, float), Sampling(looks=looks_for(MOST))
     scores = scenario.noise(random, (_BATCH, len(truth) + 1, MOST)) / np.sqrt(2)
+    scores *= np.array(scenario.spreads)[:, None]
     scores[:, 1:] += truth[:, None]
-    if scenario.step:
-        offsets = random.uniform(size=(_BATCH, 1, 1))
-        scores = np.round(scores / scenario.step + offsets) * scenario.step
+    if scenario.errors is not None:
+        scores = -1.0 * random.poisson(scenario.errors - np.append(0, truth)[:, None], scores.shape)
     ours, theirs = np.broadcast_arrays(scores[:, 1:], scores[:, :1])
     margins, relative = np.full(truth.shape, scenario.margin), np.zeros(truth.shape, bool)
     family = Family(ours, theirs, np.zeros(ours.shape), margins, relative)
 
     counts = seeds_to_take(family, np.ones(ours.shape, bool), sampling.looks)
-    taken = replace(family, ours=np.where(np.arange(MOST) < counts[..., None], ours, np.nan))
+    is_taken = np.arange(MOST) < counts[..., None]
+    taken = replace(family, ours=np.where(is_taken, ours, np.nan))
     whole = np.ones(counts.shape, bool)
     words = decide(taken.evidence(sampling, whole)).word
     fixed = decide(family.evidence(Sampling(), whole)).word
@@ -104,18 +107,25 @@ def _any_false(words: NDArray[np.str_], truth: Floats, margin: float) -> float:
 SCENARIOS = {
     "no gain, normal": Scenario([0]),
     "no gain, skewed": Scenario([0], noise=skewed),
-    "no gain, whole examples (step 0.5)": Scenario([0], 1e-9, step=0.5),
-    "no gain, whole examples (step 2)": Scenario([0], 1e-9, step=2),
+    "no gain, only the mode skewed": Scenario([0], noise=one_skewed),
+    "no gain, whole examples, 10 errors": Scenario([0], 0.5, errors=10),
+    "no gain, whole examples, 1 error": Scenario([0], 0.1, errors=1),
     "no gain, 7 modes": Scenario([0] * 7),
     "no gain, 7 skewed modes": Scenario([0] * 7, noise=skewed),
     "no gain in 3 modes, beside 4 clear ones": Scenario([0, 0, 0, 3, 3, -3, -3]),
-    "gain at the margin, normal": Scenario([1], 1),
-    "gain at the margin, skewed": Scenario([1], 1, skewed),
-    "gain at the margin, whole examples (step 1)": Scenario([1], 1, step=1),
-    "gain at the margin, whole examples (step 2)": Scenario([0.7], 0.7, step=2),
-    "gain at the margin, 8 modes": Scenario([1, -1] * 4, 1),
+    "at the margin, normal": Scenario([1], 1),
+    "at the margin, skewed": Scenario([1], 1, skewed),
+    "at the margin, whole examples, 2 errors": Scenario([-2], 2, errors=2),
+    "at the margin, whole examples, 0.2 errors": Scenario([-0.5], 0.5, errors=0.2),
+    "at the margin, a perfect baseline": Scenario([-0.25], 0.25, errors=0),
+    "at the margin, 8 modes": Scenario([1, -1] * 4, 1),
     "4 modes with no gain, 4 at the margin": Scenario([0, 0, 0, 0, 1, 1, -1, -1], 1),
-    "no gain, only the mode skewed": Scenario([0], noise=one_skewed),
+    "1 noisy mode with no gain, 6 at the margin": Scenario(
+        [0, *[1, -1] * 3], 1, spreads=[0.5, 10, *[1] * 6]
+    ),
+    "limit: skewed, twice the baseline's spread": Scenario([0], noise=skewed, spreads=[1, 2]),
+    "limit: skewed, a constant baseline": Scenario([0], noise=skewed, spreads=[0, 1]),
+    "limit: a perfect baseline, margin 0.1": Scenario([-0.1], 0.1, errors=0),
     "gain 1": Scenario([1]),
     "gain 3": Scenario([3]),
     "clear, close, equal: -10, 4, 0; margin 3": Scenario([-10, 4, 0], 3),

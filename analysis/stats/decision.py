@@ -27,7 +27,6 @@ class Evidence:
     """Where so few seeds gave one and the same gain that it may be chance."""
     barred: Mask
     """Where no verdict can be given, whatever the tests say."""
-    sequential: bool
 
 
 @dataclass(frozen=True)
@@ -48,8 +47,10 @@ def weigh(
     sequential, identical = bool(gain.looks), (gain.sd == 0) & (gain.mean == 0)
     # Accuracy moves in whole test examples, so a few seeds can agree exactly by luck, and t is
     # then infinite. The sign test says when there are enough of them.
-    alike = (np.abs(gain.effect_size) > _NO_SPREAD) | identical & sequential
-    tied = alike & (2.0 ** (1 - gain.n) > ALPHA)
+    tied = (np.abs(gain.effect_size) > _NO_SPREAD) & (2.0 ** (1 - gain.n) > ALPHA)
+    if sequential:
+        # Scores that never vary do not show what one example is worth, which may exceed the margin.
+        tied = tied | identical & (gain.n < max(gain.looks))
     p_equivalent = np.where(identical, 0, 2 * gain.p_within(margins))
     inside = p_equivalent < ALPHA
     barred = tied | ~np.asarray(whole) | np.asarray(unstable) & (inside | (gain.mean > 0))
@@ -60,17 +61,16 @@ def weigh(
         p_equivalent=np.where(barred, 1.0, p_equivalent),
         tied=tied,
         barred=barred,
-        sequential=sequential,
     )
 
 
 def decide(evidence: Evidence) -> Decision:
     """Judge a family. An interval inside the margin is "equivalent", even if it excludes zero.
 
-    In a sequential study, the claims of equivalence are a Holm family too.
+    The claims of equivalence are a Holm family of their own.
     """
     p_holm = holm(evidence.p_differs)
-    inside = (holm(evidence.p_equivalent) if evidence.sequential else evidence.p_equivalent) < ALPHA
+    inside = holm(evidence.p_equivalent) < ALPHA
     differs = p_holm < ALPHA
     word = np.select(
         [evidence.barred, inside, differs & evidence.ahead, differs],
@@ -87,7 +87,6 @@ def seeds_to_decide(gain: Estimate, margin: float, family: int) -> int | None:
     """
     seeds = np.arange(max(int(gain.n), 1) + 1, MOST_SEEDS + 1)
     error, power = gain.sd / np.sqrt(seeds), stdtrit(seeds - 1, _POWER)
-    differs = abs(gain.mean) >= (stdtrit(seeds - 1, 1 - ALPHA / 2 / family) + power) * error
-    inside = margin - abs(gain.mean) >= (stdtrit(seeds - 1, 1 - ALPHA / 2) + power) * error
-    enough = seeds[differs | inside]
+    distance = np.maximum(abs(gain.mean), margin - abs(gain.mean))
+    enough = seeds[distance >= (stdtrit(seeds - 1, 1 - ALPHA / 2 / family) + power) * error]
     return int(enough[0]) if enough.size else None

@@ -25,6 +25,8 @@ class Estimate:
     looks: Looks = ()
     """Of a sequential study. P-values and intervals then hold at whichever look it stops."""
     welch_degrees: Floats | None = None
+    skewness: Floats | float = 0.0
+    """Where given, tests and intervals reach further on the side of the longer tail."""
 
     @property
     def degrees_of_freedom(self) -> Floats:
@@ -43,15 +45,16 @@ class Estimate:
     @property
     def p_value(self) -> Floats:
         """Two-sided, against a mean of zero."""
-        return 2 * self._tail(np.abs(self.mean))
+        return 2 * self._tail(np.abs(self.mean), -np.sign(self.mean))
 
     def p_above(self, limit: ArrayLike) -> Floats:
         """One-sided: small when the mean exceeds `limit`."""
-        return self._tail(self.mean - np.asarray(limit))
+        return self._tail(self.mean - np.asarray(limit), -1)
 
     def p_within(self, margin: ArrayLike) -> Floats:
         """The larger p of two one-sided tests: small when the mean lies within ± `margin`."""
-        return self._tail(np.asarray(margin) - np.abs(self.mean))
+        margin = np.asarray(margin)
+        return np.maximum(self.p_above(-margin), self._tail(margin - self.mean, 1))
 
     def with_spread(self, least: ArrayLike) -> Estimate:
         """With a standard deviation of at least `least`."""
@@ -66,11 +69,21 @@ class Estimate:
 
     def interval(self, level: float = 1 - ALPHA) -> tuple[Floats, Floats]:
         missed = threshold(1 - level, self.n, self.looks) if self.looks else 1 - level
-        half = stdtrit(self.degrees_of_freedom, 1 - missed / 2) * self.standard_error
-        return self.mean - half, self.mean + half
+        t = stdtrit(self.degrees_of_freedom, 1 - missed / 2)
+        return self.mean - t * self._error(-1), self.mean + t * self._error(1)
 
-    def _tail(self, distance: Floats) -> Floats:
-        p = stdtr(self.degrees_of_freedom, -_ratio(distance, self.standard_error))
+    def _error(self, side: Floats | int) -> Floats:
+        """The standard error below the mean (-1) or above it (1).
+
+        The first Edgeworth term moves t's quantile z by skewness (2z² + 1) / (6 sqrt(n)), which is
+        about z skewness / sqrt(n) at the quantiles of our looks. It is never used to narrow.
+        """
+        towards = np.maximum(side * self.skewness, 0)
+        return self.standard_error * (1 + towards / np.sqrt(np.maximum(self.n, 1)))
+
+    def _tail(self, distance: Floats, side: Floats | int) -> Floats:
+        """The p-value of a true mean that lies `distance` away on `side`."""
+        p = stdtr(self.degrees_of_freedom, -_ratio(distance, self._error(side)))
         return np.maximum(repeated_p(2 * p, self.n, self.looks) / 2, p) if self.looks else p
 
 
@@ -107,7 +120,9 @@ class Sampling:
             return difference
         # Scores in whole examples often differ alike on three seeds, which must not end a study.
         step = np.fmin(*(_least_step(side) for side in self.compared(ours, theirs)))
-        return difference.with_spread(np.nan_to_num(step) / np.sqrt(6))
+        difference = difference.with_spread(np.nan_to_num(step) / np.sqrt(6))
+        # Stopping seeks out the samples that have missed a long tail, where t errs most.
+        return replace(difference, skewness=_skewness(ours - theirs, difference))
 
     def compared(self, ours: Floats, theirs: Floats) -> tuple[Floats, Floats]:
         """The values that enter the difference: if paired, those on seeds that both sides have."""
@@ -126,6 +141,13 @@ def _welch(ours: Estimate, theirs: Estimate) -> Estimate:
     return Estimate(n, ours.mean - theirs.mean, np.sqrt(variance * n), welch_degrees=degrees)
 
 
+def _skewness(values: Floats, of: Estimate) -> Floats:
+    """The adjusted Fisher-Pearson coefficient; 0 below three seeds."""
+    standard = _ratio(values - of.mean[..., None], of.sd[..., None])
+    factor = np.where(of.n > 2, of.n / np.maximum((of.n - 1) * (of.n - 2), 1), 0)
+    return factor * np.nansum(standard * standard * standard, axis=-1)
+
+
 def _least_step(scores: Floats) -> Floats:
     """The smallest gap between two different scores, which no rounding of them exceeds."""
     ordered = np.sort(scores, axis=-1)
@@ -135,7 +157,11 @@ def _least_step(scores: Floats) -> Floats:
 
 
 def sign_flip(differences: ArrayLike) -> Floats:
-    """The two-sided p-value of the permutation test that flips each difference's sign."""
+    """The two-sided p-value of the permutation test that flips each difference's sign.
+
+    One product with cached signs. SciPy's `permutation_test`, which the tests compare it with,
+    takes tens to hundreds of times as long, and a report makes this test for every metric.
+    """
     differences = np.asarray(differences, dtype=float)
     present = ~np.isnan(differences)
     # A missing pair counts as zero, which no flip changes.

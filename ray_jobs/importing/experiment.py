@@ -108,7 +108,7 @@ def _table(
     roles = {role: names for role, names in roles.items() if role not in CLOCKS}
     # A parent run, or one that died before it logged its settings, is no run of any mode.
     is_named = (fields[[names[0] for names in roles.values()]] != "").all(axis=1)
-    fields = fields[is_named | [rules.metric in run.data.metrics for run in runs]]
+    fields = fields[is_named | np.array([rules.metric in run.data.metrics for run in runs])]
     keys = Cells(fields, lambda row: _label(runs[row])).keys(roles, columns.task)
 
     status = pd.Series([runs[row].info.status for row in keys.index], keys.index)

@@ -5,6 +5,8 @@ from scipy import stats
 from analysis.report import build_report
 from analysis.sequential import Ending, looks_for, read_endings, seed_counts
 from analysis.stats.boundaries import repeated_p, threshold
+from analysis.stats.decision import decide, weigh
+from analysis.stats.paired import Sampling, estimate
 from analysis.store import TrialKey
 from perf.sequential import SCENARIOS, simulate
 
@@ -74,20 +76,39 @@ def test_a_single_look_is_the_plain_test():
     [
         "no gain, normal",
         "no gain, skewed",
-        "no gain, whole examples (step 2)",
+        "no gain, only the mode skewed",
+        "no gain, whole examples, 1 error",
         "no gain in 3 modes, beside 4 clear ones",
-        "gain at the margin, whole examples (step 2)",
-        "gain at the margin, 8 modes",
+        "at the margin, whole examples, 0.2 errors",
+        "at the margin, a perfect baseline",
+        "at the margin, 8 modes",
     ],
 )
 def test_false_verdicts_stay_at_five_percent_under_stopping(name):
-    rates, sampling_error = simulate(SCENARIOS[name], 5_000), 0.006
-    assert 0.01 < rates.false < 0.05 + sampling_error
-    assert rates.covered > 0.95 - sampling_error
+    rates = simulate(SCENARIOS[name], 5_000)
+    assert 0 < rates.false < 0.05
+    assert rates.covered > 0.95
+
+
+def test_many_fixed_comparisons_at_the_margin_rarely_have_any_false_equivalence():
+    gains = np.random.default_rng(0).normal(1, 1, (5_000, 8, 10))
+    assert (decide(weigh(estimate(gains), 1)).word == "equivalent").any(axis=1).mean() < 0.03
+
+
+def test_a_long_tail_widens_the_interval_on_its_side_and_the_p_values_agree_with_it():
+    gains = np.random.default_rng(0).exponential(size=10)
+    found = Sampling(looks=LOOKS).difference(gains, 0)
+    plain = stats.ttest_1samp(gains, 0).confidence_interval(1 - threshold(0.05, 10, LOOKS))
+    low, high = found.interval()
+    reach = (plain.high - gains.mean()) * (1 + stats.skew(gains, bias=False) / np.sqrt(10))
+    assert (low, high) == pytest.approx((plain.low, gains.mean() + reach))
+    for end in (low, high):
+        assert Sampling(looks=LOOKS).difference(gains, end).p_value == pytest.approx(0.05)
+    assert found.p_within(high) == pytest.approx(0.025)
 
 
 def test_clear_close_and_equal_modes_get_the_fixed_verdicts_from_two_fifths_of_the_trials():
-    rates = simulate(SCENARIOS["clear, close, equal: -10, 2.5, 0; margin 2"], 5_000)
+    rates = simulate(SCENARIOS["clear, close, equal: -10, 4, 0; margin 3"], 5_000)
     assert rates.trials < 0.4
     assert rates.agrees > 0.99
 

@@ -75,7 +75,7 @@ def test_validation_chooses_in_its_own_direction(imported, column, epoch):
     study = imported(curves(), "--validation", column)
     assert scores(study) == at(curves(), epoch)
     assert set(study.trials["best_epoch"]) == {epoch}
-    assert study.epochs["val_score"].notna().all() == (column == "val_acc")
+    assert list(study.epochs["val_score"][:3]) == [0.5, 0.9, 0.6]
 
 
 def test_a_run_tested_once_after_training_keeps_that_score(imported):
