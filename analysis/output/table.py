@@ -54,6 +54,14 @@ class Table:
         rows = tuple(tuple(str(column.cell(record)) for column in columns) for record in records)
         return cls(title, tuple(columns), rows, note)
 
+    @property
+    def least_width(self) -> int:
+        """The characters that a row needs if only headings are broken."""
+        return sum(
+            1 + max(map(len, [*column.heading.split(), *(row[at] for row in self.rows)]), default=0)
+            for at, column in enumerate(self.columns)
+        )
+
     def without_empty_columns(self) -> Table:
         kept = [
             index

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import statistics
 from collections.abc import Iterable
 from typing import Any
@@ -9,6 +10,10 @@ from typing import Any
 ABSENT = "-"
 _MOST_DECIMALS = 9
 _LONGEST_FIXED = 1e9
+_TEST = re.compile(r"^test[\W_]+(?=.)|(?<=.)[\W_]+test$", re.IGNORECASE)
+_OTHER_SPLIT = re.compile(
+    r"(?<![^\W_])(val|valid|validation|dev|eval|train|training)(?![^\W_])", re.IGNORECASE
+)
 
 
 def finite(value: Any) -> float | None:
@@ -63,6 +68,11 @@ def setting(value: object) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(setting, value))}]"
     return value if isinstance(value, str) else json.dumps(value)
+
+
+def metric_on(split: str, metric: str) -> str:
+    """`test accuracy`, also for a column `test_accuracy`. A column `val_loss` speaks for itself."""
+    return metric if _OTHER_SPLIT.search(metric) else f"{split} {_TEST.sub('', metric)}"
 
 
 def interval(low: float | None, high: float | None, decimals: int, sign: str = "+") -> str:

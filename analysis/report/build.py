@@ -1,7 +1,7 @@
 """The report's record, and how it is put together."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -23,11 +23,11 @@ from analysis.report.series import TaskSeries, task_series
 from analysis.report.standings import Profile, Rank, mean_ranks, profiles
 from analysis.report.summaries import Cost, Reward, Score, costs, rewards, scores
 from analysis.report.targets import Speedup, TimeToTarget, speedups, times_to_target
-from analysis.report.tuning import SearchOutcome, SearchPoint, searches
+from analysis.report.tuning import SearchOutcome, SearchPoint, TaskAndMode, searches
 from analysis.report.verdicts import Verdict, judge
-from analysis.results import TaskResults, split_by_task, task_results
+from analysis.results import Layout, TaskResults, split_by_task, task_results
 from analysis.store import Manifest
-from analysis.study import Study
+from analysis.study import SCORED, Study
 
 MOST_TARGETS = 50
 
@@ -82,18 +82,25 @@ def build_report(
     baseline = manifest.baseline
     searched = list(searches(study))
     tuning, failures = tuple(outcome for outcome, _ in searched), failure_causes(study)
-    tasks = [
-        _after_searches(replace(results, task=task), tuning)
-        for results, task in zip(task_results(study), manifest.tasks, strict=True)
+    failed_searches = {(row.task, row.mode) for row in tuning if row.status == "failed"}
+    scored = split_by_task(study.trials[study.trials["status"].isin(SCORED)], manifest)
+    stored = [
+        Layout(manifest, rows, task=task.name)
+        for rows, task in zip(scored, manifest.tasks, strict=True)
     ]
+    tasks = [
+        _on_own_machines(_after_searches(replace(results, task=task), failed_searches), rows)
+        for results, task, rows in zip(task_results(study), manifest.tasks, stored, strict=True)
+    ]
+    verdicts = judge(tasks, baseline, failed_searches)
     roulettes = {mode.name for mode in manifest.modes if mode.kind == "roulette"}
     waiting = sum(int(results.count("missing").sum()) for results in tasks)
     return Report(
         study=study.name,
         baseline=baseline,
         provisional=bool(waiting),
-        leaders=leaders(tasks),
-        verdicts=judge(tasks, baseline),
+        leaders=leaders(tasks, verdicts),
+        verdicts=verdicts,
         caveats=caveats(study, manifest, tuning, failures, waiting),
         comparisons=compare_all(tasks, baseline),
         scores=tuple(row for results in tasks for row in scores(results)),
@@ -104,8 +111,8 @@ def build_report(
         grid_scores=tuple(grid_scores(tasks, manifest.modes)),
         costs=tuple(
             row
-            for results, trials in zip(tasks, split_by_task(study.trials, manifest), strict=True)
-            for row in costs(results, baseline, manifest, trials)
+            for results, rows in zip(tasks, stored, strict=True)
+            for row in costs(results, baseline, rows, failed_searches)
         ),
         rewards=tuple(rewards(study.read("events", ["kind", "member", "value"], roulettes))),
         ranks=mean_ranks(tasks),
@@ -125,11 +132,18 @@ def build_report(
     )
 
 
-def _after_searches(results: TaskResults, tuning: Sequence[SearchOutcome]) -> TaskResults:
+def _after_searches(results: TaskResults, failed: Collection[TaskAndMode]) -> TaskResults:
     """The trials of a mode whose search failed will never start, so they have failed with it."""
-    lost = {row.mode for row in tuning if (row.task, row.status) == (results.task.name, "failed")}
-    blocked = np.array([[mode in lost] for mode in results.modes]) & (results.status == "missing")
+    lost = np.array([[(results.task.name, mode) in failed] for mode in results.modes])
+    blocked = lost & (results.status == "missing")
     return replace(results, status=np.where(blocked, "failed", results.status))
+
+
+def _on_own_machines(results: TaskResults, stored: Layout) -> TaskResults:
+    """Seconds on a shared GPU depend on what ran beside, so that machine is like no other."""
+    share = stored.numbers("gpu_share")
+    own = np.arange(share.size).reshape(share.shape).astype(str)
+    return replace(results, machines=np.where((share > 0) & (share < 1), own, results.machines))
 
 
 def _as_asked(

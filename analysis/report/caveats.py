@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from analysis.output.words import count, listing
-from analysis.provenance import values_by_name, whereabouts
+from analysis.provenance import HARDWARE, values_by_name, whereabouts
 from analysis.report.failures import FailureCause
 from analysis.report.tuning import SearchOutcome
 from analysis.store import Manifest
@@ -71,10 +71,11 @@ def _design(study: Study, judged_by: Manifest) -> Iterator[str]:
     manifest = study.manifest
     if len(manifest.modes) == 1:
         yield "The study has one mode, so there is nothing to compare it with."
+    yield from manifest.import_notes
     if not manifest.paired:
         yield (
-            "The modes do not share their seeds, so they are compared with Welch's unpaired test, "
-            "which needs more runs than a paired one to see the same difference."
+            "The runs are not paired by seed, so the modes are compared with Welch's unpaired "
+            "test, which needs more runs than a paired one to see the same difference."
         )
     if later := set(manifest.seeds_added_later) & set(manifest.seeds):
         yield (
@@ -109,19 +110,17 @@ def _reuse(study: Study) -> Iterator[str]:
 def _provenance(trials: pd.DataFrame) -> Iterator[str]:
     mixed = defaultdict(list)
     for task, rows in trials.groupby("task"):
-        differences = [
-            f"{name} ({listing(values)})"
-            for name, values in values_by_name(rows).items()
-            if len(values) > 1
-        ]
+        varied = {name: values for name, values in values_by_name(rows).items() if len(values) > 1}
+        differences = [f"{name} ({listing(values)})" for name, values in varied.items()]
         if differences:
-            mixed[listing(differences, most=10)].append(task)
+            seconds = " No seconds are compared across those." * any(map(varied.get, HARDWARE))
+            mixed[f"{listing(differences, most=10)}.{seconds}"].append(task)
     for difference, tasks in mixed.items():
-        yield f"The trials compared on {listing(tasks)} differ in {difference}."
+        yield f"The trials compared on {listing(tasks)} differ in {difference}"
     if trials["gpu_share"].between(0, 1, inclusive="neither").any():
         yield (
             "Trials shared a GPU, so their seconds depend on what ran beside them, "
-            "and the answer compares none."
+            "and the report compares none."
         )
 
 

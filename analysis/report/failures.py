@@ -27,7 +27,7 @@ def failure_causes(study: Study) -> tuple[FailureCause, ...]:
         entries = study.manifest.searches
         modes = {one.name: entry.mode for entry in entries for one in entry.candidates}
         causes += _causes(study.search.trials, modes)
-    return tuple(causes)
+    return tuple(sorted(causes, key=lambda row: (row.task, row.mode)))
 
 
 def _causes(trials: pd.DataFrame, searched: Mapping[str, str] | None) -> Iterator[FailureCause]:

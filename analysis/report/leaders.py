@@ -1,12 +1,12 @@
 """Each task's best mode, and the modes that cannot be told from it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from analysis.output.words import finite
-from analysis.report.verdicts import Contest, family_of
+from analysis.report.verdicts import Contest, Verdict, family_of
 from analysis.results import TaskResults
 from analysis.stats import Floats
 from analysis.stats.decision import decide
@@ -30,8 +30,12 @@ class Leader:
     """The modes left out, for a trial that ended without a score or for having no score yet."""
 
 
-def leaders(tasks: Sequence[TaskResults]) -> tuple[Leader, ...]:
-    """The leaders' comparisons with the other modes, over all tasks, are one Holm family."""
+def leaders(tasks: Sequence[TaskResults], verdicts: Sequence[Verdict]) -> tuple[Leader, ...]:
+    """The leaders' comparisons with the other modes, over all tasks, are one Holm family.
+
+    Where one of `verdicts` judges the same two modes, it holds, so that the two never disagree.
+    """
+    judged = {(row.task, frozenset([row.mode, row.baseline])): row for row in verdicts}
     orders = [_best_first(results) for results in tasks]
     contests = [
         Contest(results, (order[0], other))
@@ -46,7 +50,7 @@ def leaders(tasks: Sequence[TaskResults]) -> tuple[Leader, ...]:
         beaten = {
             (contest.results.task.name, contest.pair[1])
             for contest, word in zip(contests, found, strict=True)
-            if word == "better"
+            if _is_ahead(contest, word, judged)
         }
     return tuple(
         Leader(
@@ -62,6 +66,17 @@ def leaders(tasks: Sequence[TaskResults]) -> tuple[Leader, ...]:
         )
         for results, order in zip(tasks, orders, strict=True)
     )
+
+
+def _is_ahead(
+    contest: Contest, by_score: str, judged: Mapping[tuple[str, frozenset[str]], Verdict]
+) -> bool:
+    leader, other = (contest.results.modes[row] for row in contest.pair)
+    verdict = judged.get((contest.results.task.name, frozenset([leader, other])))
+    # Missing trials and divergence withhold a verdict whatever the scores are.
+    if verdict is None or not contest.whole or contest.having("diverged").any():
+        return by_score == "better"
+    return verdict.verdict == ("better" if verdict.mode == leader else "worse")
 
 
 def _best_first(results: TaskResults) -> list[int]:

@@ -7,6 +7,7 @@ from analysis.output.words import count, listing
 from analysis.provenance import HARDWARE
 from analysis.report.build import Report
 from analysis.report.grids import family
+from analysis.report.tuning import is_learning_rate
 from analysis.store import Manifest, TaskEntry
 
 _MOST_NAMES = 20
@@ -40,7 +41,7 @@ def _search(report: Report) -> Iterator[str]:
         return
     by_settings = defaultdict(list)
     for entry in manifest.searches:
-        names = ("the learning rate" if name == "lr" else name for name in entry.ranges)
+        names = ("the learning rate" if is_learning_rate(name) else name for name in entry.ranges)
         by_settings[listing(names, _MOST_NAMES)].append(entry.mode)
     searched = "; ".join(
         f"{names} of {'every mode' if len(modes) == len(manifest.modes) else listing(modes, 20)}"
@@ -52,17 +53,19 @@ def _search(report: Report) -> Iterator[str]:
         f"On each task we searched {searched}, with {tried} candidates for each mode ({trials} in "
         "all), and chose by validation score."
     )
+    if lost := [f"{row.mode} on {row.task}" for row in report.costs if row.search_failed]:
+        yield f"The search failed, leaving no result, for {listing(lost, _MOST_NAMES)}."
     tuned = {entry.mode for entry in manifest.searches}
     if untuned := [mode.name for mode in manifest.modes if mode.name not in tuned]:
         yield f"The settings of {listing(untuned, _MOST_NAMES)} were not searched."
 
 
 def _seeds(report: Report) -> Iterator[str]:
-    manifest, costs = report.manifest, report.costs
+    manifest, costs = report.manifest, [row for row in report.costs if not row.search_failed]
     ran = _span([n for row in costs if (n := row.finished + row.diverged + row.failed)] or [0])
     seeds = f"{ran} {'seed' if ran == '1' else 'seeds'}"
     if not manifest.paired:
-        yield f"Each mode had {seeds}, which the modes did not share."
+        yield f"Each mode had {seeds}, which were not paired across modes."
     elif manifest.imported_from:
         yield f"Each mode had {seeds}, and runs that share a seed were paired."
     else:
@@ -110,7 +113,8 @@ def _tests(report: Report) -> Iterator[str]:
         for margin, tasks in margins.items()
     )
     yield (
-        "A mode counts as equivalent when the 95% interval of its difference lies within "
+        "A mode counts as equivalent when two one-sided tests, each at the 2.5% level"
+        f"{' before the same correction' if holm else ''}, put its difference within "
         f"{listing(named, _MOST_NAMES)}."
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from analysis.output.table import Table
-from analysis.report.answers import MOST_ANSWERS, answer
+from analysis.report.answers import MOST_ANSWERS, MOST_SENTENCES, TERMS, answer, open_questions
 from analysis.report.build import Report
 from analysis.report.figures import MOST_TASKS_IN_FULL, Figure
 from analysis.report.markup import fill_template
@@ -34,6 +34,9 @@ def render_page(
         grids=[name for name in overall.tables if name.startswith("grid-")],
         methods=methods_paragraph(report),
         few_tasks=len(tasks) <= MOST_ANSWERS,
+        few_verdicts=len(report.verdicts) <= MOST_SENTENCES,
+        terms=TERMS,
+        open_questions=open_questions(report),
         all_figures=len(tasks) <= MOST_TASKS_IN_FULL,
         answer=answer,
         clock_table=clock_table,

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import JsonValue
 
 from analysis.output.words import setting
-from analysis.report.tuning import SearchOutcome
+from analysis.report.tuning import SearchOutcome, is_learning_rate
 from analysis.study import Study
 
 
@@ -30,17 +30,20 @@ def mode_settings(study: Study, tuning: Sequence[SearchOutcome]) -> Iterator[Mod
         for mode in study.manifest.modes:
             key = (task.name, mode.name)
             settings = json.loads(stored.get(key) or "{}").get("mode") or {}
-            found = chosen.get(key, {})
+            found = {name.removeprefix("args."): one for name, one in chosen.get(key, {}).items()}
             if values := _main(settings, mode.kind == "fixed") | found:
-                ordered = dict(sorted(values.items(), key=lambda item: item[0] != "lr"))
+                ordered = dict(
+                    sorted(values.items(), key=lambda item: not is_learning_rate(item[0]))
+                )
                 yield ModeSettings(*key, ordered, tuple(found))
 
 
+def setting_name(key: str) -> str:
+    return "learning rate" if is_learning_rate(key) else key
+
+
 def in_words(values: dict[str, JsonValue]) -> str:
-    return ", ".join(
-        f"{'learning rate' if name == 'lr' else name} {setting(value)}"
-        for name, value in values.items()
-    )
+    return ", ".join(f"{setting_name(key)} {setting(value)}" for key, value in values.items())
 
 
 def _main(settings: dict[str, Any], is_fixed: bool) -> dict[str, JsonValue]:

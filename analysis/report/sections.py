@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from analysis.output.words import decimals_for
+from analysis.output.words import decimals_for, metric_on
 from analysis.report.build import Report
 from analysis.report.comparisons import Comparison, decimals_of
 from analysis.report.leaders import Leader
@@ -80,6 +80,15 @@ class Section:
     @property
     def unit(self) -> str:
         return UNITS[self.clock]
+
+    @property
+    def timed_alike(self) -> bool:
+        """Whether the seconds of all its modes can be set side by side."""
+        return all(row.timed_alike for row in self.report.costs if row.train_seconds)
+
+    def metric(self, split: str = "test") -> str:
+        """The primary metric, as a sentence names it."""
+        return metric_on(split, self.task.metric)
 
     def in_units(self, epochs: float | None) -> float | None:
         """For a task counted in steps, the store's epoch is the interval between evaluations."""

@@ -13,6 +13,7 @@ from analysis.stats.paired import estimate, mean_present
 from analysis.store import Manifest
 
 CURVES = ("val_score", "val_loss", "train_score", "train_loss")
+_MOST_POINTS = 1000
 
 
 @dataclass(frozen=True)
@@ -45,19 +46,14 @@ class TaskSeries:
 
 def task_series(manifest: Manifest, results: TaskResults, roc: pd.DataFrame) -> TaskSeries:
     scores = results.primary()
-    trained = np.isfinite(results.curves["epochs"]).any(axis=1, keepdims=True)
     task, base = results.task, results.modes.index(manifest.baseline)
-    x = np.arange(1.0, trained.shape[-1] + 1)
-    if task.steps:
-        x = np.fmax.reduce(results.curves["steps"], axis=(0, 1))
+    times = results.curves[results.clocks[0]]
+    x = _axis(times)
     clock = results.clocks[any(mode.candidates for mode in manifest.modes)]
     diverged = results.status == "diverged"
     return TaskSeries(
         clock=clock,
-        curves={
-            name: _band(x, np.where(trained, _carried(results.curves[name]), np.nan))
-            for name in CURVES
-        },
+        curves={name: _band(x, _at(x, times, results.curves[name])) for name in CURVES},
         roc=_roc(manifest, roc[roc["split"] == "test"]),
         differences=scores - (scores[base] if manifest.paired else mean_present(scores[base])),
         diverged=diverged | (diverged[base] & manifest.paired),
@@ -70,10 +66,26 @@ def task_series(manifest: Manifest, results: TaskResults, roc: pd.DataFrame) -> 
     )
 
 
-def _carried(curves: Floats) -> Floats:
-    """A trial that stopped keeps its last value, so that a mean is never of survivors alone."""
-    known = np.where(np.isnan(curves), 0, np.arange(curves.shape[-1]))
-    return np.take_along_axis(curves, np.maximum.accumulate(known, axis=-1), -1)
+def _axis(times: Floats) -> Floats:
+    """The times of all evaluations, thinned to what a figure can show."""
+    x = np.unique(times[np.isfinite(times)])
+    if len(x) > _MOST_POINTS:
+        return x[np.linspace(0, len(x) - 1, _MOST_POINTS).round().astype(int)]
+    return x if len(x) else np.ones(1)
+
+
+def _at(x: Floats, times: Floats, curves: Floats) -> Floats:
+    """Each trial's curve at `x`, since imported runs may be evaluated at times of their own.
+
+    A trial that stopped keeps its last value until its mode's last evaluation, so that a mean is
+    never of survivors alone.
+    """
+    values, known = np.full((*curves.shape[:2], len(x)), np.nan), np.isfinite(times + curves)
+    for mode, seed in np.argwhere(known.any(axis=-1)):
+        own = known[mode, seed]
+        values[mode, seed] = np.interp(x, times[mode, seed, own], curves[mode, seed, own], np.nan)
+    ends = np.fmax.reduce(times, axis=(1, 2), keepdims=True)
+    return np.where(x <= ends, values, np.nan)
 
 
 def _band(x: Floats, values: Floats) -> Band:

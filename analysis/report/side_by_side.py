@@ -10,12 +10,22 @@ from analysis.errors import StudyError
 from analysis.output.console import show_all, show_statements, show_table
 from analysis.output.records import to_json
 from analysis.output.table import Column, Table
-from analysis.output.words import ABSENT, count, decimals_for, finite, interval, listing, number
+from analysis.output.words import (
+    ABSENT,
+    count,
+    decimals_for,
+    finite,
+    interval,
+    listing,
+    metric_on,
+    number,
+)
 from analysis.regression.changes import changes, task_differences
 from analysis.report.files import other_report
 from analysis.report.leaders import Leader, leaders
 from analysis.report.markup import fill_template
 from analysis.report.tables.columns import MODE
+from analysis.report.verdicts import judge
 from analysis.results import TaskResults, task_results
 from analysis.stats import Floats
 from analysis.stats.paired import Sampling, estimate
@@ -100,7 +110,7 @@ class SideBySide:
         if unpaired := [row.mode for row in rows if row.difference is not None and not row.paired]:
             note += f" The seeds of {listing(unpaired)} differ, so the interval is Welch's."
         return Table.of(
-            f"{one.task}: test {listing([one.metric, other.metric])}",
+            f"{one.task}: {listing(metric_on('test', side.metric) for side in (one, other))}",
             rows,
             [
                 MODE,
@@ -122,7 +132,7 @@ def side_by_side(first: Study, second: Study) -> SideBySide:
             f"{first.name} and {second.name} share no task. The first has {listing(ours)}, "
             f"and the second {listing(theirs)}."
         )
-    best = [{row.task: row for row in leaders([*side.values()])} for side in (ours, theirs)]
+    best = [_leaders([*ours.values()], first), _leaders([*theirs.values()], second)]
     return SideBySide(
         first.name,
         second.name,
@@ -131,6 +141,10 @@ def side_by_side(first: Study, second: Study) -> SideBySide:
         differences=tuple(_differences(first, second)),
         folder=second.folder,
     )
+
+
+def _leaders(tasks: list[TaskResults], study: Study) -> dict[str, Leader]:
+    return {row.task: row for row in leaders(tasks, judge(tasks, study.manifest.baseline))}
 
 
 def _shifts(first: TaskResults, second: TaskResults) -> Iterator[ScoreShift]:

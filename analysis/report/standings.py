@@ -30,7 +30,7 @@ class Rank:
 class Profile:
     """The share of `problems` that a mode solves within each factor of the fastest mode's cost.
 
-    A problem is a task's target, and its cost the median epoch-equivalents to the first hit.
+    A problem is a task's target, and its cost the median time to the first hit, scouts included.
     """
 
     mode: str
@@ -87,7 +87,7 @@ def _median_costs(results: TaskResults) -> list[Floats]:
     entered = _entered(results)
     if not entered.any():
         return []
-    arrivals = (results.arrival(target, "epoch_equivalents") for target in results.task.targets)
+    arrivals = (results.arrival(target, results.clocks[1]) for target in results.task.targets)
     return [
         np.array(
             [

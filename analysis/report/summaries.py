@@ -1,17 +1,16 @@
 """Each mode on its own: its scores, what it cost, and its members' rewards."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from analysis.output.words import finite
+from analysis.output.words import finite, listing
+from analysis.report.tuning import TaskAndMode
 from analysis.results import UNITS, Layout, TaskResults
 from analysis.stats.arrival import paired_ratio
 from analysis.stats.paired import estimate, mean_present
-from analysis.store import Manifest
-from analysis.study import SCORED
 
 _MEMORY = ("optimizer_state_bytes", "peak_memory_bytes")
 
@@ -41,6 +40,11 @@ class Cost:
     diverged: int
     failed: int
     missing: int
+    search_failed: bool
+    """Its trials then never started, and count as `failed`."""
+    device: str
+    timed_alike: bool
+    """Whether all its trials and the baseline's had one kind of machine to themselves."""
     epochs: float | None
     epoch_equivalents: float | None
     steps: float | None
@@ -82,15 +86,11 @@ def scores(results: TaskResults) -> Iterator[Score]:
 
 
 def costs(
-    results: TaskResults, baseline: str, manifest: Manifest, trials: pd.DataFrame
+    results: TaskResults, baseline: str, stored: Layout, failed_searches: Collection[TaskAndMode]
 ) -> Iterator[Cost]:
-    """`trials` holds the task's rows."""
-    stored, base = (
-        Layout(manifest, trials[trials["status"].isin(SCORED)]),
-        results.modes.index(baseline),
-    )
-    pace, share = results.seconds_per_epoch, stored.numbers("gpu_share")
-    alone = results.comparable(np.where((share > 0) & (share < 1), np.nan, pace), base)
+    """`stored` holds the rows of the task's trials that have a result."""
+    base, pace = results.modes.index(baseline), results.seconds_per_epoch
+    alone, devices = results.comparable(pace, base), stored.texts("device", absent="")
     ratio = paired_ratio(alone, alone[base], results.sampling)
     finished, diverged, failed, missing = (
         results.count(status).tolist() for status in ("finished", "diverged", "failed", "missing")
@@ -112,6 +112,9 @@ def costs(
             diverged[row],
             failed[row],
             missing[row],
+            search_failed=(results.task.name, mode) in failed_searches,
+            device=listing(filter(None, devices[row])),
+            timed_alike=len({*results.machines[[row, base]].ravel()} - {""}) == 1,
             **fields,
         )
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 
 from analysis.output.console import show_all, show_sentence, show_statements, show_table
-from analysis.report.answers import MOST_ANSWERS, answer
+from analysis.report.answers import MOST_ANSWERS, MOST_SENTENCES, TERMS, answer, open_questions
 from analysis.report.build import Report
 from analysis.report.sections import Section, sections
 from analysis.report.tables import clock_table, study_tables, task_tables
@@ -14,7 +14,8 @@ from analysis.report.tables import clock_table, study_tables, task_tables
 def render(report: Report, detail: bool = True) -> RenderableType:
     """The answer, the verdicts and the caveats, then the tables, within 100 columns.
 
-    Without `detail`, each task has only its table of scores, so the answer stays on the screen.
+    Without `detail`, a task has only its table of scores, which also stands for a long list of
+    verdicts, so that the answer stays near the screen.
     """
     return show_all(_parts(report, detail))
 
@@ -26,14 +27,18 @@ def _parts(report: Report, detail: bool) -> Iterator[RenderableType]:
         yield show_table(overall["leaders"])
     else:
         yield from map(_answer, tasks)
-    if report.verdicts:
-        yield show_statements((verdict.verdict, verdict.sentence) for verdict in report.verdicts)
+    yield show_sentence(TERMS, "dim")
+    if detail or len(report.verdicts) <= MOST_SENTENCES:
+        if report.verdicts:
+            yield show_statements((row.verdict, row.sentence) for row in report.verdicts)
+    elif hint := open_questions(report):
+        yield show_sentence(hint)
     if report.caveats:
         yield show_statements(("caveat", caveat) for caveat in report.caveats)
     for name, table in overall.items():
         if name.startswith(("grid-", "budgets")):
             yield show_table(table)
-    for section in tasks if detail or len(tasks) <= MOST_ANSWERS else ():
+    for section in tasks:
         found = task_tables(section)
         names = ["differences", "corrupted"]
         if detail:

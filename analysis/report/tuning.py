@@ -17,6 +17,12 @@ from analysis.study import KEY, Study
 MISS = 3
 """Sensitivity is what it costs to miss the chosen learning rate by this factor."""
 
+TaskAndMode = tuple[str, str]
+
+
+def is_learning_rate(key: str) -> bool:
+    return key.removeprefix("args.") in ("lr", "learning_rate")
+
 
 @dataclass(frozen=True)
 class SearchPoint:
@@ -37,8 +43,12 @@ class SearchPoint:
 
     @property
     def learning_rate(self) -> float | None:
-        value = self.values.get("lr")
+        value = next((self.values[key] for key in self.values if is_learning_rate(key)), None)
         return value if isinstance(value, int | float) and value > 0 else None
+
+    @property
+    def other_values(self) -> dict[str, JsonValue]:
+        return {key: value for key, value in self.values.items() if not is_learning_rate(key)}
 
 
 @dataclass(frozen=True)
@@ -162,7 +172,7 @@ def _sensitivity(task: TaskEntry, winner: SearchPoint, points: list[SearchPoint]
         for point in points
         if point.learning_rate is not None
         and point.val_score is not None
-        and point.values | {"lr": None} == winner.values | {"lr": None}
+        and point.other_values == winner.other_values
     )
     offsets, scores = np.transpose(line)
     # A hair short of the factor, so that rounding cannot leave out a candidate right on it.

@@ -1,6 +1,6 @@
 """The verdict on each task and mode, and the sentence that states it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal, cast
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from analysis.output import words
 from analysis.report.comparisons import Comparison, Pair, against, compare, decimals_of
+from analysis.report.tuning import TaskAndMode
 from analysis.results import TaskResults
 from analysis.stats import ALPHA, Mask
 from analysis.stats.decision import MOST_SEEDS, decide, seeds_to_decide
@@ -45,6 +46,8 @@ class Verdict:
     """Corrected over all the study's verdicts, whatever their metrics."""
     seeds_needed: int | None
     """About how many seeds in all would decide an undecided verdict."""
+    only_tuned: str | None
+    """The mode or the baseline, if its settings were searched and the other's were not."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,7 @@ def family_of(contests: Sequence[Contest]) -> Family:
 class _Case(Contest):
     comparison: Comparison
     decimals: int
+    failed_searches: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -103,9 +107,11 @@ class _Finding:
     needed: int | None
 
 
-def judge(tasks: Sequence[TaskResults], baseline: str) -> tuple[Verdict, ...]:
+def judge(
+    tasks: Sequence[TaskResults], baseline: str, failed_searches: Collection[TaskAndMode] = ()
+) -> tuple[Verdict, ...]:
     """A verdict for every task and every mode but `baseline`."""
-    cases = [case for results in tasks for case in _cases(results, baseline)]
+    cases = [case for results in tasks for case in _cases(results, baseline, failed_searches)]
     if not cases:
         return ()
     family, sampling = family_of(cases), tasks[0].sampling
@@ -128,18 +134,26 @@ def judge(tasks: Sequence[TaskResults], baseline: str) -> tuple[Verdict, ...]:
     return tuple(_verdict(case, finding(row), provisional) for row, case in enumerate(cases))
 
 
-def _cases(results: TaskResults, baseline: str) -> list[_Case]:
+def _cases(results: TaskResults, baseline: str, failed: Collection[TaskAndMode]) -> list[_Case]:
     pairs = against(results, baseline)
     comparisons = compare(results, pairs, "test", results.task.metric)
     decimals = decimals_of(comparisons)
-    return [_Case(results, *both, decimals) for both in zip(pairs, comparisons, strict=True)]
+    return [
+        _Case(
+            *(results, pair, row, decimals),
+            tuple(name for name in (row.mode, row.baseline) if (row.task, name) in failed),
+        )
+        for pair, row in zip(pairs, comparisons, strict=True)
+    ]
 
 
 def _verdict(case: _Case, found: _Finding, provisional: bool) -> Verdict:
     row = case.comparison
     claim = _CLAIMS[found.word].format(**vars(row), margin=found.margin)
+    if only_tuned := _only_tuned(case):
+        claim += f", but only {only_tuned} was tuned"
     parts = [
-        f"{claim}{_tuning(case)}: {_evidence(case, found.p_holm)}.",
+        f"{claim}: {_evidence(case, found.p_holm)}.",
         _divergence(case),
         _lone_runs(case),
         _remark(case, found),
@@ -155,23 +169,24 @@ def _verdict(case: _Case, found: _Finding, provisional: bool) -> Verdict:
         margin=words.finite(found.margin),
         p_holm=found.p_holm,
         seeds_needed=found.needed,
+        only_tuned=only_tuned,
     )
 
 
-def _tuning(case: _Case) -> str:
+def _only_tuned(case: _Case) -> str | None:
     ours, theirs = case.results.searched[list(case.pair)]
     if ours == theirs:
-        return ""
-    return f", but only {case.comparison.mode if ours else case.comparison.baseline} was tuned"
+        return None
+    return case.comparison.mode if ours else case.comparison.baseline
 
 
 def _evidence(case: _Case, p_holm: float | None) -> str:
-    row = case.comparison
+    row, metric = case.comparison, words.metric_on("test", case.comparison.metric)
     if row.n == 0:
         return "no seed has a score for both"
     if row.ties == row.n:
-        return f"test {row.metric} is identical on {_sample(case)}"
-    difference = f"test {row.metric} {words.number(row.mean_difference, case.decimals, '+')}"
+        return f"{metric} is identical on {_sample(case)}"
+    difference = f"{metric} {words.number(row.mean_difference, case.decimals, '+')}"
     if row.ci_low is None:
         return f"{difference} on {_sample(case)}"
     span = words.interval(row.ci_low, row.ci_high, case.decimals)
@@ -226,21 +241,38 @@ def _remark(case: _Case, found: _Finding) -> str:
         return "One seed cannot tell a difference from chance."
     if found.tied:
         return "Every seed gave this same difference, which so few seeds can do by chance."
+    corrected = "The interval alone would decide it, but not among this many comparisons. "
+    corrected *= is_lost_to_correction(case.comparison, found.margin)
     if found.needed:
-        return f"About {found.needed} seeds in all would decide it."
-    return f"It would take more than {MOST_SEEDS:,} seeds to decide."
+        return f"{corrected}About {found.needed} seeds in all would decide it."
+    return f"{corrected}It would take more than {MOST_SEEDS:,} seeds to decide."
+
+
+def is_lost_to_correction(row: Comparison, margin: float) -> bool:
+    """Of an undecided comparison: whether its interval leaves out zero or lies in the margin."""
+    if row.ci_low is None or row.ci_high is None or row.ci_low == row.ci_high:
+        return False
+    return row.ci_low * row.ci_high > 0 or max(-row.ci_low, row.ci_high) < margin
 
 
 def _way_on(case: _Case, found: _Finding) -> str:
     if case.results.imported or case.results.sampling.looks:
         return ""
-    wanted = 10 * np.ceil((found.needed or case.comparison.n) * _SEQUENTIAL_EXCESS / 10)
+    return sequential_hint(found.needed or case.comparison.n, "it")
+
+
+def sequential_hint(seeds_needed: int, subject: str) -> str:
+    wanted = 10 * np.ceil(seeds_needed * _SEQUENTIAL_EXCESS / 10)
     most = int(np.clip(wanted, _USUAL_MAXIMUM, MOST_SEEDS))
-    return f"A new study with `seeds: {{max: {most}}}` adds seeds only while it is undecided."
+    return (
+        f"A new study with `seeds: {{max: {most}}}` adds seeds only while {subject} is undecided."
+    )
 
 
 def _gaps(case: _Case) -> str:
     row = case.comparison
+    if case.failed_searches:
+        return f"The search failed for {words.listing(case.failed_searches)}, so no seed was run."
     for name, planned in zip((row.mode, row.baseline), case.pair, strict=True):
         if not case.results.planned[planned].any():
             return f"{name} has no runs on this task."

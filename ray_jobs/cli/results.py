@@ -58,6 +58,7 @@ def _targets(study: Study, given: list[str]) -> dict[str, list[float]]:
                 and task.metric == "accuracy"
                 and value > 1
                 and not task.settings.get("score")
+                and not study.manifest.imported_from
             ):
                 raise StudyError(f"--target {text}: accuracy runs from 0 to 1. Write 0.95 for 95%")
         for name in [named] if named else [task.name for task in study.manifest.tasks]:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Polygon
 
 from analysis.output.chart import LINES, MARKERS, Chart, count_along_x, log_x, short
-from analysis.output.words import setting
+from analysis.output.words import metric_on, setting
 from analysis.report.build import Report
 from analysis.report.figures.palette import (
     LineStyles,
@@ -20,6 +20,7 @@ from analysis.report.figures.palette import (
 )
 from analysis.report.figures.scale import mark_beyond, window, with_rim
 from analysis.report.grids import GridScore, family
+from analysis.report.recipes import setting_name
 from analysis.report.sections import Section
 from analysis.report.series import Band
 from analysis.stats import Floats
@@ -30,13 +31,14 @@ _MOST_BANDS = 5
 
 def curves(section: Section, only_score: bool = False) -> Chart | None:
     task, bands, report = section.task, section.series.curves, section.report
-    # Where the metric is the loss itself, the two curves have one title and one is drawn.
     titles = {
-        f"validation {task.metric}": "val_score",
-        f"training {task.metric}": "train_score",
-    } | {"validation loss": "val_loss", "training loss": "train_loss"}
-    if task.metric == "loss":
-        titles["validation loss"] = "val_score"
+        section.metric("validation"): "val_score",
+        section.metric("training"): "train_score",
+    }
+    titles = {title: name for title, name in titles.items() if np.isfinite(bands[name].mean).any()}
+    # Where the metric is the loss itself, two curves have one title, and one of them is drawn.
+    titles.setdefault("validation loss", "val_loss")
+    titles.setdefault("training loss", "train_loss")
 
     def draw(name: str, axes: Axes, group: LineStyles) -> None:
         band = bands[name]
@@ -65,7 +67,7 @@ def targets(section: Section) -> Chart | None:
     sign = "≥" if section.task.direction == "max" else "≤"
     panels: list[Panel] = [
         (
-            f"runs with validation {section.task.metric} {sign} {target:g}",
+            f"runs with {section.metric('validation')} {sign} {target:g}",
             section.unit,
             partial(draw, times, shares),
         )
@@ -124,8 +126,8 @@ def grid_axes(report: Report) -> Chart | None:
     rises = {family(task): task.direction == "max" for task in report.manifest.tasks}
     panels: list[Panel] = [
         (
-            f"{task}: test {metric}",
-            "learning rate" if axis == "lr" else axis,
+            f"{task}: {metric_on('test', metric)}",
+            setting_name(axis),
             partial(_along_axis, lines, rises[task]),
         )
         for (task, metric, axis), lines in by_axis.items()

@@ -31,14 +31,16 @@ def unmarked(style: dict[str, Any]) -> dict[str, Any]:
     return style | {"marker": ""}
 
 
-def panels_by_mode(styles: LineStyles, panels: Sequence[Panel]) -> Chart | None:
+def panels_by_mode(
+    styles: LineStyles, panels: Sequence[Panel], height: float = 2.1
+) -> Chart | None:
     """`panels` with a line for each mode, and again for those modes whose style is taken."""
     if not panels or not styles:
         return None
     groups = _groups(styles)
     columns = min(len(panels), 2)
     rows = math.ceil(len(panels) / columns)
-    chart = Chart(len(groups) * rows, columns, legends=[list(group) for group in groups])
+    chart = Chart(len(groups) * rows, columns, height, legends=[list(group) for group in groups])
     for number, group in enumerate(groups):
         chart.legend(number * rows, [(Line2D([], [], **one), name) for name, one in group.items()])
         for index, (title, x_label, draw) in enumerate(panels):

@@ -45,7 +45,7 @@ def differences(section: Section) -> Chart | None:
 
     chart = Chart(1, 1, height=_ROW * len(rows) + 0.5, names=names)
     side = "right" if sign > 0 else "left"
-    title = f"test {section.task.metric}, minus {report.baseline}'s"
+    title = f"{section.metric()}, minus {report.baseline}'s"
     axes = chart.panel(0, 0, title, f"{side} is better")
     for row, (name, values, broke) in enumerate(zip(names, seeds, diverged, strict=True)):
         heights = row + np.linspace(-0.3, 0.3, len(values) + 2)[1:-1]
@@ -81,9 +81,9 @@ def rewards(section: Section) -> Chart | None:
 
 def costs(section: Section) -> Chart | None:
     rows = [row for row in section.report.costs if row.train_seconds]
-    if not rows:
-        return None
-    panels = [("training time", "seconds", [row.train_seconds or 0 for row in rows])]
+    panels = []
+    if section.timed_alike:
+        panels.append(("training time", "seconds", [row.train_seconds or 0 for row in rows]))
     states = [row.optimizer_state_bytes or 0 for row in rows]
     if any(states):
         unit, scale = size_unit(max(states))
@@ -91,6 +91,8 @@ def costs(section: Section) -> Chart | None:
     if section.has_scouts:
         spent = [getattr(row, section.clock) or 0 for row in rows]
         panels.append(("training, scouts included", section.unit, spent))
+    if not rows or not panels:
+        return None
     names, styles = [row.mode for row in rows], mode_styles(section.report)
     chart = Chart(*_shape(len(panels)), height=_ROW * len(rows) + 0.1, names=names)
     for index, (title, unit, values) in enumerate(panels):

@@ -33,16 +33,16 @@ def search(section: Section) -> Chart | None:
     }
     if not by_mode:
         return None
-    sign, metric = (1 if section.task.direction == "max" else -1), section.task.metric
+    sign, metric = (1 if section.task.direction == "max" else -1), section.metric("validation")
     limits = _limits(by_mode, sign)
     panels: list[Panel] = []
     if any(point.learning_rate for points in by_mode.values() for point in points):
         draw = partial(_by_learning_rate, by_mode, limits, sign)
-        panels.append((f"validation {metric}", "learning rate", draw))
+        panels.append((metric, "learning rate", draw))
     draw = partial(_by_budget, by_mode, limits)
-    panels.append((f"best validation {metric} so far", "search trials", draw))
+    panels.append((f"best {metric} so far", "search trials", draw))
     styles = {name: one for name, one in mode_styles(section.report).items() if name in by_mode}
-    return panels_by_mode(styles, panels)
+    return panels_by_mode(styles, panels, height=2.7)
 
 
 def _limits(by_mode: Points, sign: int) -> tuple[float, float]:
@@ -70,7 +70,7 @@ def _by_learning_rate(
         won = np.array([point.winner for point in points], bool)
         shown = np.where(np.isnan(y), -sign * np.inf, y).clip(*limits)
         # A line would mislead where other settings change along it too.
-        joined = {} if len({repr(p.values | {"lr": 0}) for p in points}) == 1 else {"linestyle": ""}
+        joined = {} if len({repr(p.other_values) for p in points}) == 1 else {"linestyle": ""}
         marked = ((shown == y) & ~broke & ~won).tolist()
         axes.plot(x, shown, markevery=marked, **style | {"linewidth": 1.2} | joined)
         color = style["color"]

@@ -4,10 +4,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from analysis.output.table import Column, Table, label
-from analysis.output.words import ABSENT, decimals_for, listing, number, ratio_interval, setting
+from analysis.output.words import (
+    ABSENT,
+    decimals_for,
+    listing,
+    metric_on,
+    number,
+    ratio_interval,
+    setting,
+)
 from analysis.report.build import Report
 from analysis.report.grids import GridScore
-from analysis.report.recipes import in_words
+from analysis.report.recipes import in_words, setting_name
 from analysis.report.sections import Section
 from analysis.report.tables.columns import MODE, bounded, quantity
 
@@ -104,9 +112,10 @@ def ranks(report: Report) -> Table:
             MODE,
             Column("mean rank", lambda row: number(row.mean_rank, 2)),
             Column("tasks", lambda row: row.tasks),
-            Column("failed trials", lambda row: row.failed or ""),
+            Column("unscored trials", lambda row: row.failed or ""),
         ],
-        "1 is best, a failed trial ranks last, and tasks weigh alike. Ranks are only descriptive.",
+        "1 is best, a trial without a score ranks last, and tasks weigh alike. Ranks are only "
+        "descriptive.",
     )
 
 
@@ -124,9 +133,9 @@ def _along_axis(rows: Sequence[GridScore]) -> Table:
     def column(mode: str) -> Column:
         return Column(mode, lambda value: number(means.get((mode, repr(value))), decimals))
 
-    axis = "learning rate" if first.axis == "lr" else first.axis
+    axis = setting_name(first.axis)
     return Table.of(
-        f"{first.task}: mean test {first.metric} by {axis}",
+        f"{first.task}: mean {metric_on('test', first.metric)} by {axis}",
         {repr(row.value): row.value for row in rows}.values(),
         [Column(axis, setting, numeric=False), *map(column, dict.fromkeys(r.mode for r in rows))],
     )

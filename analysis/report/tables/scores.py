@@ -33,7 +33,10 @@ def differences(section: Section, split: str, split_name: str) -> Table:
     if split == "test":
         verdicts = {verdict.mode: verdict for verdict in report.verdicts}
         compared = {m: replace(row, p_holm=verdicts[m].p_holm) for m, row in compared.items()}
-        columns.append(Column("verdict", lambda row: verdicts[row.mode].verdict, numeric=False))
+        columns += [
+            Column("verdict", lambda row: verdicts[row.mode].verdict, numeric=False),
+            Column("only tuned", lambda row: verdicts[row.mode].only_tuned or "", numeric=False),
+        ]
 
     def cells(mode: str) -> tuple[str, ...]:
         n, mean = (own[mode].n, own[mode].mean) if mode in own else (0, None)
@@ -46,15 +49,16 @@ def differences(section: Section, split: str, split_name: str) -> Table:
     leading = [at for at, mode in enumerate(modes) if mode in section.leading and split == "test"]
     better = "higher" if task.direction == "max" else "lower"
     note = (
-        f"A difference is the mode minus {report.baseline}. Holm p is its p-value, corrected for "
-        "the number of comparisons."
+        "Bold marks the best mean and the modes that cannot be told from it. A difference is the "
+        f"mode minus {report.baseline}. Holm p is its p-value, corrected for the number of "
+        "comparisons; the interval is not corrected."
     )
     if report.manifest.paired:
         note += " Won-lost counts the seeds on which the mode was ahead and behind."
     if report.manifest.looks:
         note += f" {_STOPPING}"
     return Table(
-        f"{task.name}: {split_name} {task.metric} against {report.baseline} ({better} is better)",
+        f"{task.name}: {section.metric(split_name)} against {report.baseline} ({better} is better)",
         tuple(columns),
         tuple(map(cells, modes)),
         note if compared and split == "test" else "",
@@ -130,7 +134,7 @@ def _tradeoffs(section: Section, title: str, rows: Sequence[Tradeoff]) -> Table:
         f"{section.task.name}: {title}",
         rows,
         [MODE, label("against", "baseline"), seeds, *difference, cost, share],
-        f"Differences are in test {section.task.metric}, costs in {section.unit}.",
+        f"Differences are in {section.metric()}, costs in {section.unit}.",
     )
 
 

@@ -20,7 +20,10 @@ _NO_CHOICE = {"failed": "none: the search failed", "unfinished": "none yet"}
 def times_to_target(section: Section) -> dict[str, Table]:
     """A table for each way of counting time that the task has."""
     clocks: list[Clock] = [section.clock, "steps" if section.task.steps else "epochs"]
-    if any(row.train_seconds for row in section.report.costs):
+    if any(row.train_seconds for row in section.report.costs) and (
+        section.timed_alike
+        or any(row.speedup for row in section.report.speedups if row.clock == "train_seconds")
+    ):
         clocks.append("train_seconds")
     return {f"target-{UNITS[clock]}": _time_to_target(section, clock) for clock in clocks}
 
@@ -45,7 +48,7 @@ def _time_to_target(section: Section, clock: Clock) -> Table:
     if any(row.bound in ("lower", "upper", "capped") for row in speedups.values()):
         note += " ≥: only the baseline had misses. ≤: only the mode had. ~: both had."
     return Table.of(
-        f"{section.task.name}: {UNITS[clock]} to a validation {section.task.metric} target",
+        f"{section.task.name}: {UNITS[clock]} to a {section.metric('validation')} target",
         [row for row in report.time_to_target if row.n],
         [
             Column("target", lambda row: f"{row.target:g}"),
@@ -65,6 +68,7 @@ def _time_to_target(section: Section, clock: Clock) -> Table:
 def costs(section: Section) -> Table:
     report, rows = section.report, section.report.costs
     has_overhead = any(row.overhead is not None for row in rows if row.mode != report.baseline)
+    mixed = len({row.device for row in rows} - {""}) > 1
 
     def overhead(row: Cost) -> str:
         if row.mode == report.baseline:
@@ -73,6 +77,8 @@ def costs(section: Section) -> Table:
         return percent(row.overhead, "+") + ("" if row.overhead_low is None else f" ({span})")
 
     def tally(row: Cost) -> str:
+        if row.search_failed:
+            return "none: the search failed"
         return ", ".join(f"{n} {name}" for name in _ENDINGS if (n := getattr(row, name)))
 
     notes = {
@@ -80,8 +86,11 @@ def costs(section: Section) -> Table:
         "interval. It is given only where both modes had the same machine to themselves.": (
             has_overhead
         ),
-        "Peak memory is the whole trial's: model, data and optimizer.": any(
-            row.peak_memory_bytes for row in rows
+        "These seconds come from unlike or shared machines, and do not compare the modes.": (
+            not section.timed_alike
+        ),
+        "Peak memory is what a trial added: weights, gradients, activations and optimizer state.": (
+            any(row.peak_memory_bytes for row in rows)
         ),
     }
     return Table.of(
@@ -90,6 +99,7 @@ def costs(section: Section) -> Table:
         [
             MODE,
             Column("trials", tally, numeric=False),
+            Column("machine", lambda row: row.device if mixed else "", numeric=False),
             quantity(section.unit, section.clock),
             quantity("training s", "train_seconds"),
             quantity("wall s", "wall_seconds"),
@@ -128,7 +138,7 @@ def tuning(section: Section) -> Table:
         ],
     )
     note = (
-        f"Sensitivity is the validation {section.task.metric} that it costs to set the learning "
+        f"Sensitivity is the {section.metric('validation')} that it costs to set the learning "
         f"rate {MISS} times too high or too low, read off the search. Less is more forgiving."
     )
     return replace(table, note=note) if any(row.sensitivity is not None for row in rows) else table
