@@ -73,10 +73,10 @@ def _with_defaults(name: str, args: dict[str, Any]) -> dict[str, Any]:
     for key in args:
         if key not in schema.model_fields:
             raise ValueError(unknown(f"{name} argument", key, schema.model_fields))
-    resolved = schema.model_validate(args).model_dump(mode="json")
-    if resolved.get("small_stem") and not name.startswith(zoo.RESNET_FAMILY):
-        raise ValueError(f"small_stem is for ResNets and ResNeXts, not {name}. Leave it out")
-    return resolved
+    arguments = schema.model_validate(args)
+    if isinstance(arguments, zoo.ZooArguments):
+        return zoo.resolved_arguments(name, arguments)
+    return arguments.model_dump(mode="json")
 
 
 def _schema(name: str) -> type[Settings]:

@@ -28,6 +28,11 @@ def empty(input_shape, outputs):
         ({"name": "resnet", "depth": 8}, {"name": "resnet", "depth": 8, "width": 16}),
         ({"name": "mlp", "widths": [4]}, {"name": "mlp", "widths": [4], "activation": "gelu"}),
         ("resnet50", {"name": "resnet50", "small_stem": False}),
+        ({"name": "resnet50", "weights": None}, {"name": "resnet50", "small_stem": False}),
+        (
+            {"name": "resnet50", "weights": "default"},
+            {"name": "resnet50", "small_stem": False, "weights": "IMAGENET1K_V2"},
+        ),
         ("m.py:build", {"name": "m.py:build"}),
         ({"name": "m.py:build", "args": [1, None]}, {"name": "m.py:build", "args": [1, None]}),
     ],
@@ -51,7 +56,9 @@ def test_a_block_dumps_flat_with_its_defaults_and_survives_json(block, flat):
         ({"name": "convnet", "widths": []}, "at least 1 item"),
         ({"name": "claims-transformer", "heads": 3}, "multiple of heads"),
         ({"name": "vgg11", "small_stem": True}, "small_stem is for ResNets"),
-        ({"name": "resnet18", "weights": "DEFAULT"}, "unknown resnet18 argument 'weights'"),
+        ({"name": "resnet18", "weights": "IMAGENET1K_V2"}, "Did you mean 'IMAGENET1K_V1'"),
+        ({"name": "resnet18", "weights": "DEFAULT", "small_stem": True}, "pretrained first layer"),
+        ({"name": "gpt", "heads": 3}, "multiple of heads"),
         ({"depth": 8}, "name\n  Field required"),
     ],
 )

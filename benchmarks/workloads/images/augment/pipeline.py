@@ -35,6 +35,7 @@ class Pipeline:
         side = recipe.resized_crop and recipe.resized_crop.size
         self._size = (side, side) if side else self._stored
         self.output_shape = (shape[0], *self._size)
+        self.normalization = mean, deviation
         self._mean = upload(mean, device).view(-1, 1, 1) if mean.any() else None
         self._deviation = upload(deviation, device).view(-1, 1, 1)
         self._refuse_what_cannot_fit()

@@ -38,6 +38,7 @@ class ImageFeed:
         self._device = device
         self._on_device = _keep_on_device(self._train.data, device)
         self.input_shape: tuple[int, ...] = pipeline.output_shape
+        self.normalization = pipeline.normalization
         self.outputs = self._train.data.classes
         self.train_size = len(self._train.indices)
         self.test_splits = [split for split in self._scored if split != "val"]
