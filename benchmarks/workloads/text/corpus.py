@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.errors import InputError
-from benchmarks.workloads.text.tokenizing import Pretrained, Tokenizer
+from benchmarks.workloads.text.tokenizing import Pretrained, Tokenizer, read_text
 from benchmarks.workloads.text.tokens import TokenFile, Tokens
 
 _SIZES, _TOKENIZER = "bytes.bin", "tokenizer.json"
@@ -42,17 +42,18 @@ class Corpus:
         return Pretrained(path) if path.exists() else None
 
 
-def write_text(folder: Path, blocks: Iterable[str], tokenizer: Tokenizer) -> None:
+def write_text(folder: Path, splits: dict[str, list[Path]], tokenizer: Tokenizer) -> None:
     dtype = np.min_scalar_type(max(tokenizer.vocabulary - 1, 0))
-    length = 0
-    with (folder / "tokens.bin").open("wb") as ids, (folder / _SIZES).open("wb") as sizes:
-        for tokens, bytes_of_each in tokenizer.encode(blocks):
-            ids.write(tokens.astype(dtype).data)
-            sizes.write(bytes_of_each.astype(np.uint16).data)
-            length += len(tokens)
-    _describe(
-        folder, {"train": [TokenFile("tokens.bin", dtype.name, length)]}, tokenizer.vocabulary
-    )
+    written = {}
+    with (folder / _SIZES).open("wb") as sizes:
+        for split, files in splits.items():
+            with (folder / f"{split}.bin").open("wb") as ids:
+                for tokens, bytes_of_each in tokenizer.encode(read_text(files)):
+                    ids.write(tokens.astype(dtype).data)
+                    sizes.write(bytes_of_each.astype(np.uint16).data)
+                length = ids.tell() // dtype.itemsize
+            written[split] = [TokenFile(f"{split}.bin", dtype.name, length)]
+    _describe(folder, written, tokenizer.vocabulary)
 
 
 def index_tokens(

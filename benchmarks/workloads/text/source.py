@@ -14,8 +14,9 @@ from benchmarks.workloads.files.cache import CacheEntry, visible_files
 from benchmarks.workloads.files.download import Download
 from benchmarks.workloads.files.folders import DataFolder
 from benchmarks.workloads.files.progress import progress_bar
-from benchmarks.workloads.text import token_files
 from benchmarks.workloads.text.corpus import Corpus, index_tokens, write_text
+from benchmarks.workloads.text.splits import by_split
+from benchmarks.workloads.text.token_files import token_file
 from benchmarks.workloads.text.tokenizing import Bytes, Characters, Pretrained, Tokenizer, read_text
 
 BUILT_IN_TEXTS = {
@@ -26,7 +27,7 @@ BUILT_IN_TEXTS = {
     )
 }
 MOST_VOCABULARY = 1 << 21
-_CACHE_FORMAT = 1
+_CACHE_FORMAT = 2
 _OURS = ("characters", "bytes")
 _LITTER = ("thumbs.db", "desktop.ini")
 _USUAL_SHARE = 0.05
@@ -142,16 +143,21 @@ class TextSource(Settings):
 
     def _build(self, folder: Path, paths: Paths) -> None:
         files = self._files(paths)
+        are_tokens = _holds_tokens(files[0])
+        if are_tokens and self.tokenizer in _OURS:
+            raise InputError(f"{files[0]} holds tokens already. Remove `tokenizer`")
+        splits = {"train": files}
+        if len(files) > 1:
+            splits = by_split(files, paths.resolve(self.title), strict=are_tokens)
         pretrained = None
         if self.tokenizer not in (None, *_OURS):
             pretrained = Pretrained(self._tokenizer_file(paths) or str(self.tokenizer))
         with progress_bar(f"Reading the tokens of {self.title}", None):
-            if not _holds_tokens(files[0]):
-                write_text(folder, read_text(files), pretrained or self._own_tokenizer(files))
-            elif self.tokenizer in _OURS:
-                raise InputError(f"{files[0]} holds tokens already. Remove `tokenizer`")
+            if are_tokens:
+                found = {n: [token_file(one, self.dtype) for one in splits[n]] for n in splits}
+                index_tokens(folder, found, pretrained)
             else:
-                index_tokens(folder, token_files.by_split(files, self.dtype), pretrained)
+                write_text(folder, splits, pretrained or self._own_tokenizer(files))
 
     def _own_tokenizer(self, files: list[Path]) -> Tokenizer:
         return Bytes() if self.tokenizer == "bytes" else Characters(read_text(files))

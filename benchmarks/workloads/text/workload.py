@@ -76,6 +76,7 @@ class LanguageModelling(Workload):
                 f"{source.title} has a vocabulary of {corpus.vocabulary:,}, and the model takes 2 "
                 f"to {source.vocabulary or MOST_VOCABULARY:,}. Check `text` and `vocabulary`"
             )
+        self.fits_a_cuda_graph = not is_plugin(model.name)
         layout: Any = TextLayout((context,), vocabulary)
         train, val, test = (Windows(corpus, s, context, source.eval_tokens) for s in spans.values())
         super().__init__(
