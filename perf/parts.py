@@ -27,9 +27,9 @@ from benchmarks.paths import Paths
 from benchmarks.runtime import Runtime
 from benchmarks.workloads.images.convolutional import ResNet
 from benchmarks.workloads.images.data import ImageSource
-from benchmarks.workloads.tables import TableSource
 from benchmarks.workloads.tables.layout import Block
 from benchmarks.workloads.tables.models import ClaimsMlp, ClaimsTransformer
+from benchmarks.workloads.tables.source import TableSource
 from ray_jobs.mirror.tracking import Tracking, quiet_environment
 from ray_jobs.worker.checkpoints import Checkpoint
 from roulette_core import build_optimizer

@@ -8,7 +8,7 @@ from benchmarks.settings import refusal
 from benchmarks.workloads.factory import WorkloadFactory
 from benchmarks.workloads.images.data import BUILT_IN_IMAGES, ImageSource
 from benchmarks.workloads.images.workload import ImageFactory
-from benchmarks.workloads.tables import BUILT_IN_TABLES, TableSource
+from benchmarks.workloads.tables.source import BUILT_IN_TABLES, TableSource
 from benchmarks.workloads.tables.workload import TableFactory
 from benchmarks.workloads.text.source import BUILT_IN_TEXTS, TextSource
 from benchmarks.workloads.text.workload import TextFactory

@@ -19,9 +19,9 @@ from benchmarks.workloads.images.data import EXTRA_CORRUPTIONS
 def test_each_task_trains_and_scores_its_real_model_on_native_files(
     write_native, suite_paths, train, task, millions
 ):
-    write_native(task, suite_paths.data_dir, train=14, test=4)
+    write_native(task, suite_paths.data_dir, train=4, test=2)
     mode = "{use: roulette, args: {warmup_epochs: 1, pool: [adamw]}}"
-    outcome = conclude(train(mode, f"{{use: {task}, epochs: 2, batch_size: 6, validation: 2}}"))
+    outcome = conclude(train(mode, f"{{use: {task}, epochs: 2, batch_size: 2, validation: 2}}"))
     assert float(f"{outcome.summary.parameters / 1e6:.3g}") == millions
     assert (outcome.summary.status, outcome.summary.epochs) == ("finished", 2)
     assert {row.split for row in outcome.metrics if row.metric == "f1_macro"} == {

@@ -84,7 +84,7 @@ def test_a_split_without_claims_has_no_calibration():
 
 
 def test_regression_trains_in_standard_units_and_reports_in_the_targets():
-    objective = objective_for("regression", feed=SimpleNamespace(blocks=[], target_scale=10.0))
+    objective = objective_for("regression", data=SimpleNamespace(blocks=[], target_scale=10.0))
     output, labels = torch.tensor([1.0, -1.0]).bfloat16(), torch.tensor([1013.0, 994.0])
     predictions = objective.predict(output, Batch(output, labels, torch.tensor(1000.0)))
     assert predictions.tolist() == [1010, 990]

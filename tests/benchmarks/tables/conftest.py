@@ -1,7 +1,7 @@
 import pytest
 
 from benchmarks.paths import Paths
-from benchmarks.workloads.tables import TableSource
+from benchmarks.workloads.tables.source import TableSource
 
 
 @pytest.fixture

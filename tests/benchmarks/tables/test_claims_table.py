@@ -8,8 +8,8 @@ import pytest
 
 from benchmarks.errors import InputError
 from benchmarks.workloads.supervised.data import Holdout
-from benchmarks.workloads.tables import TableSource
 from benchmarks.workloads.tables.claims import published_test_rows, r_sample
+from benchmarks.workloads.tables.source import TableSource
 
 CLAIMS = TableSource(name="fremtpl2")
 ROWS = np.arange(40)

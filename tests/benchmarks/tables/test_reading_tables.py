@@ -8,7 +8,7 @@ import pytest
 from pydantic import ValidationError
 
 from benchmarks.errors import InputError
-from benchmarks.workloads.tables import TableSource
+from benchmarks.workloads.tables.source import TableSource
 from benchmarks.workloads.tables.table import TableArrays
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

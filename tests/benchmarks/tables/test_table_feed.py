@@ -121,7 +121,7 @@ def test_a_model_learns_each_kind_of_table(open_feed, paths, kind, model, metric
     feed = open_feed(pd.DataFrame({"x": x, "group": group, "y": y}), kind=kind)
     torch.manual_seed(0)
     network = build_model(ModelSpec.model_validate(model), feed, paths)
-    objective = objective_for(kind, feed=feed)
+    objective = objective_for(kind, data=feed)
     optimizer = torch.optim.Adam(network.parameters(), lr=0.01)
     train, test = whole(feed, "train"), whole(feed, "test")
     for _ in range(80):
