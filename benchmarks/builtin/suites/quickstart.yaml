@@ -1,4 +1,5 @@
 # Needs no download: the handwritten digits that ship with scikit-learn.
+# It states no learning rate, so each mode's is searched first.
 name: quickstart
 seeds: 10
 baseline: adamw
