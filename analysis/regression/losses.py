@@ -10,8 +10,7 @@ from analysis.regression.measures import Measure, MeasuredStudy, metric_names, r
 from analysis.regression.terms import GateTerms
 from analysis.stats import Floats
 from analysis.stats.arrival import log_ratios
-from analysis.stats.gate import unpaired
-from analysis.stats.paired import Estimate, estimate, mean_present
+from analysis.stats.paired import Estimate, Sampling, mean_present
 from analysis.store import Manifest
 
 _EVEN_BLEND = 30
@@ -71,10 +70,9 @@ class _TwoRuns:
         self, mode: str, now: pd.DataFrame, before: pd.DataFrame, terms: GateTerms
     ) -> None:
         self._mode, self._terms, self._results = mode, terms, terms.results[0]
-        self._is_paired = are_paired(*reversed(terms.manifests))
-        self._now, self._before = (
-            now.align(before, join="inner", axis=0) if self._is_paired else (now, before)
-        )
+        self._sampling = Sampling(paired=are_paired(*reversed(terms.manifests)))
+        join = "inner" if self._sampling.paired else "outer"
+        self._now, self._before = now.align(before, join=join, axis=0)
 
     def score(self) -> Worsening:
         now, before = self._column("score")
@@ -126,17 +124,13 @@ class _TwoRuns:
 
     def _worsening(self, measure: Measure, now: Floats, before: Floats) -> Worsening:
         """`now` and `before` are on a scale on which more is worse."""
-        levels = self._column(measure)
-        if self._is_paired:
-            loss = estimate(now - before)
-            ours, theirs = (np.where(np.isnan(now - before), np.nan, side) for side in levels)
-        else:
-            loss, (ours, theirs) = unpaired(now, before), levels
+        lone = np.isnan(now - before) & self._sampling.paired
+        ours, theirs = (np.where(lone, np.nan, side) for side in self._column(measure))
         task = self._results.task
         return Worsening(
             *(task.name, self._mode, measure, metric_names(task, self._terms.target)[measure]),
             n=min(int((~np.isnan(side)).sum()) for side in (ours, theirs)),
             new=float(mean_present(ours)),
             reference=float(mean_present(theirs)),
-            loss=loss,
+            loss=self._sampling.difference(now, before),
         )

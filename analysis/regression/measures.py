@@ -40,10 +40,10 @@ class MeasuredStudy:
         }
         frames = {}
         for row, mode in enumerate(results.modes):
-            seeds = list(manifest.seeds_of(name, mode))
+            seeds, planned = list(manifest.seeds_of(name, mode)), results.planned[row]
             frame = self._timings.reindex(pd.MultiIndex.from_product([[name], [mode], seeds]))
             frame = frame.set_axis(seeds).assign(
-                **{column: values[row, : len(seeds)] for column, values in columns.items()}
+                **{column: values[row, planned] for column, values in columns.items()}
             )
             frame["seconds"] *= task.epochs / budget(task)
             frames[mode] = frame

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from analysis.stats import ALPHA, Floats
-from analysis.stats.paired import Estimate, estimate, holm
+from analysis.stats.paired import Estimate, holm
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,3 @@ def rule(losses: Sequence[Estimate], margins: Sequence[float]) -> Ruling:
     p_holm = holm(np.transpose(beyond))
     conditions = [p_holm < ALPHA, bound <= np.asarray(margins)]
     return Ruling(np.select(conditions, ["regression", "pass"], "cannot decide"), bound, p_holm)
-
-
-def unpaired(new: ArrayLike, reference: ArrayLike) -> Estimate:
-    """New minus reference by Welch's test. Its `n` is the degrees of freedom plus one."""
-    ours, theirs = estimate(new), estimate(reference)
-    first, second = ours.standard_error**2, theirs.standard_error**2
-    with np.errstate(invalid="ignore", divide="ignore"):
-        freedom = (first + second) ** 2 / (first**2 / (ours.n - 1) + second**2 / (theirs.n - 1))
-    n = np.where(np.isnan(freedom), np.minimum(ours.n, theirs.n), freedom + 1)
-    return Estimate(n, ours.mean - theirs.mean, np.sqrt((first + second) * n))

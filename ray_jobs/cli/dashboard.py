@@ -1,14 +1,13 @@
 """`roulette sync` and `roulette ui`."""
 
-import contextlib
 import os
 import socket
 import sqlite3
 import sys
-from pathlib import Path
 
 from analysis.errors import StudyError
 from analysis.store import Store, StudyFolder
+from ray_jobs.mirror.database import artifact_root, latest_studies, relink_artifacts
 from ray_jobs.mirror.process import MirrorProcess
 from ray_jobs.mirror.tracking import DATABASE, Tracking, quiet_environment
 from ray_jobs.study.lease import lease
@@ -41,7 +40,7 @@ def fill(study: StudyFolder, tracking: Tracking) -> bool:
 def serve(store_uri: str, port: int) -> None:
     store = Store(store_uri)
     tracking = Tracking.choose(store, None)
-    if tracking is None or not Path(store.files.root, DATABASE).is_file():
+    if not (tracking and (database := tracking.database) and database.is_file()):
         raise StudyError(
             f"{store.files.location} has no {DATABASE}. `roulette sync STUDY` makes one in a local "
             "store, and with --tracking-uri it fills a server."
@@ -52,8 +51,16 @@ def serve(store_uri: str, port: int) -> None:
         raise StudyError(
             f"cannot listen on port {port}: {error.strerror}. Give another --port."
         ) from None
+    try:
+        relink_artifacts(database)
+        studies = latest_studies(database)
+    except sqlite3.Error as error:
+        raise StudyError(
+            f"cannot use {database}: {error}. If it is damaged, delete it: "
+            "`roulette sync STUDY` fills a new one from the store."
+        ) from None
     show(f"MLflow is starting at http://{_LOOPBACK}:{port}. Ctrl-C stops it. The latest studies:")
-    for number, name in _latest_experiments(Path(store.files.root, DATABASE)):
+    for number, name in studies:
         # Without the parameter, a first visit opens the pages for language-model traces.
         page = f"experiments/{number}/runs?workflowType=machine_learning"
         show(f"  {name}  http://{_LOOPBACK}:{port}/#/{page}")
@@ -61,7 +68,7 @@ def serve(store_uri: str, port: int) -> None:
     command += ["--host", _LOOPBACK, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
     command += [
         "--default-artifact-root",
-        str(tracking.artifacts),
+        artifact_root(database),
         "--uvicorn-opts",
         "--log-level warning",
     ]
@@ -71,14 +78,3 @@ def serve(store_uri: str, port: int) -> None:
         command,
         quiet_environment() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
     )
-
-
-def _latest_experiments(database: Path) -> list[tuple[int, str]]:
-    """Read directly, since importing MLflow for this would double the wait."""
-    query = (
-        "select experiment_id, name from experiments where experiment_id > 0 "
-        "and lifecycle_stage = 'active' order by experiment_id desc limit 10"
-    )
-    with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(database)) as link:
-        return link.execute(query).fetchall()
-    return []

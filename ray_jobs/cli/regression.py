@@ -1,14 +1,13 @@
 """`roulette check`, `pin` and `history`."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from analysis import regression
 from analysis.regression import RegressionCheck, pins
 from analysis.store import Store, StudyFolder
 from analysis.study import Study
 from ray_jobs.cli.dashboard import fill
-from ray_jobs.mirror.tracking import DATABASE, Tracking
+from ray_jobs.mirror.tracking import Tracking
 from ray_jobs.terminal import as_warning, say, show
 
 PINNED = "pinned"
@@ -35,7 +34,7 @@ def check(
     with as_warning("the verdict was not recorded"):
         _record(result, study.folder)
         tracking = Tracking.choose(store, tracking_uri)
-        if tracking and (tracking_uri or Path(store.files.root, DATABASE).exists()):
+        if tracking and (tracking_uri or (tracking.database and tracking.database.exists())):
             fill(study.folder, tracking)
     return result.exit_code
 

@@ -15,7 +15,7 @@ from ray_jobs.mirror.tracking import Tracking, quiet_environment
 from ray_jobs.terminal import say
 
 FINISH = b"finish"
-ALIVE, DONE, FAILED = "alive", "done", "failed "
+ALIVE, DONE, FAILED, TROUBLE = "alive", "done", "failed ", "trouble "
 _PATIENCE_SECONDS = 20
 _STARTING_SECONDS = 120
 
@@ -72,7 +72,8 @@ class MirrorProcess:
         patience = _STARTING_SECONDS
         try:
             while (line := self._lines.get(timeout=patience)) == ALIVE:
-                patience = _PATIENCE_SECONDS
+                # A file cannot hang as a server can, but a busy machine takes long to create it.
+                patience = patience if self._tracking.database else _PATIENCE_SECONDS
         except queue.Empty:
             self._child.kill()
             return f"no answer for {patience} s"
@@ -98,6 +99,10 @@ class MirrorProcess:
 
     def _listen(self) -> None:
         assert self._child.stdout is not None
-        for line in self._child.stdout:
-            self._lines.put(line.decode().strip())
+        for raw in self._child.stdout:
+            if (line := raw.decode().strip()).startswith(TROUBLE):
+                cause = without_credentials(line.removeprefix(TROUBLE))
+                say(f"MLflow at {self._tracking.shown} cannot take all of this study: {cause}")
+            else:
+                self._lines.put(line)
         self._lines.put(f"{FAILED}the mirror's process ended with code {self._child.wait()}")

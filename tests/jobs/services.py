@@ -101,12 +101,18 @@ def handling(handler):
 
 @contextlib.contextmanager
 def through_a_proxy(uri, meddle):
-    """The object store `uri`, behind a proxy that asks `meddle(method, path)` about each request.
-
-    It answers None to pass it on, a status to refuse it, "drop" to hang up before passing it on,
-    "lose" to hang up afterwards, or "cut" to send half of the answer.
-    """
+    """The object store `uri`, behind `proxy`."""
     address = uri.rpartition("endpoint_override=")[2]
+    with proxy(address, meddle) as front:
+        yield uri.replace(address, front)
+
+
+def proxy(address, meddle):
+    """Serves in front of `address`, and asks `meddle(method, path)` about each request.
+
+    It answers None to pass it on, a status to refuse it, bytes to answer it, "drop" to hang up
+    before passing it on, "lose" to hang up afterwards, or "cut" to send half of the answer.
+    """
 
     class Proxy(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -117,6 +123,10 @@ def through_a_proxy(uri, meddle):
             fault = meddle(self.command, self.path)
             if isinstance(fault, int):
                 self.send_error(fault)
+            elif isinstance(fault, bytes):
+                self.send_response(200)
+                self.end_headers()
+                self.wfile.write(fault)
             elif fault != "drop":
                 with contextlib.closing(http.client.HTTPConnection(address)) as link:
                     own = ("expect", "transfer-encoding")
@@ -141,8 +151,7 @@ def through_a_proxy(uri, meddle):
         def log_message(self, *_):
             pass
 
-    with handling(Proxy) as proxy:
-        yield uri.replace(address, proxy)
+    return handling(Proxy)
 
 
 @contextlib.contextmanager
