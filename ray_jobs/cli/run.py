@@ -1,5 +1,6 @@
 """`roulette run`: its check, and what it prints at the end."""
 
+import contextlib
 import functools
 import shlex
 from collections.abc import Callable
@@ -23,10 +24,22 @@ def train_and_report(request: Request, against: str | None) -> int:
         return 1 if summary.failed else code
 
     try:
-        return run_study(request, conclude)
+        with kept_in_history(request, against):
+            return run_study(request, conclude)
     except KeyboardInterrupt:
         say("Stopped. The same command takes the study up where it is.")
         return 130
+
+
+def kept_in_history(
+    request: Request, against: str | None
+) -> contextlib.AbstractContextManager[None]:
+    """A scheduled run shows in `roulette history` even if it ends before it has stored a study."""
+    if not (against or request.is_fresh):
+        return contextlib.nullcontext()
+    from analysis.regression.starts import noted_in_history
+
+    return noted_in_history(request.store, request.file.suite.name, request.name)
 
 
 def check_against(request: Request, against: str) -> Callable[[int], int]:

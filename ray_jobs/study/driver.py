@@ -49,6 +49,7 @@ class Request:
     only: Selection = dataclasses.field(default_factory=Selection)
     is_named: bool = False
     """Whether the user chose `name`, and did not leave it to the suite."""
+    is_fresh: bool = False
 
     @classmethod
     def of(
@@ -82,6 +83,7 @@ class Request:
             reuse=(reuse,) if isinstance(reuse, str) else tuple(reuse),
             only=Selection.of(file, [only] if isinstance(only, str) else only),
             is_named=study is not None,
+            is_fresh=fresh,
         )
 
     @property
@@ -183,6 +185,8 @@ def _adopt(request: Request, manifests: Manifests) -> None:
     if agenda.first_trials or "reused" in agenda.states.values():
         for outdated in ("report/check.json", "report/check.md"):
             files.remove(outdated)
+        for folder in (request.study, request.study.search):
+            folder.add_missing_columns()
     agenda.apply()
     for stored in (agenda.searched, agenda.paired):
         remove_checkpoints(stored.folder, list(stored.ended()))
