@@ -1,8 +1,10 @@
 """Trying a suite's plug-ins, data, models and optimizers before any trial is scheduled."""
 
 import contextlib
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import nn
@@ -17,12 +19,14 @@ from benchmarks.suite import SuiteFile
 from benchmarks.task import Task
 from benchmarks.training.cost import counting_products, effort
 from benchmarks.training.trainer import Trainer
+from benchmarks.workloads.batches import Sampling
+from benchmarks.workloads.fingerprint import digest_of
 from roulette_core import Direction, has_evaluation_weights
 from roulette_core.batch_statistics import tracking_norms
 from roulette_core.optimizers.building import check_arguments
 from roulette_core.optimizers.capabilities import parameters_of
 
-_TRIED_EXAMPLES = 8
+_TRIED_EXAMPLES = 2
 
 
 @dataclass(frozen=True)
@@ -71,9 +75,8 @@ def _prepared(file: SuiteFile, index: int, paths: Paths) -> Prepared:
         plain = task.model_copy(update={"precision": "fp32", "compile": False})
         workload = plain.open(paths, suite.seeds[0], torch.device("cpu"))
         with blaming(f"trying a batch on {_parts(task)}"):
-            _refuse_own_randomness(fingerprint, workload.fingerprint(), workload.fingerprint())
             trainer = Trainer(workload, plain, suite.modes[0], suite.seeds[0], Runtime())
-            products = _try_a_batch(trainer)
+            products = _try_the_workload(trainer, fingerprint)
         task = _with_direction(task, workload.directions)
         suite.modes[0].strategy.grouping(trainer)
     traits = {}
@@ -85,30 +88,75 @@ def _prepared(file: SuiteFile, index: int, paths: Paths) -> Prepared:
     return Prepared(task, workload.directions, fingerprint, work, traits)
 
 
-def _refuse_own_randomness(first: str, rebuilt: str, reread: str) -> None:
-    if not first == rebuilt == reread:
+def _try_the_workload(trainer: Trainer, fingerprint: str) -> float:
+    """Raise now what it would in every trial. Gives the multiplications per example."""
+    workload, sampling = trainer.workload, trainer.sampling
+    rebuilt, reread = workload.fingerprint(), workload.fingerprint()
+    if not fingerprint == rebuilt == reread:
         raise InputError(
             f"its examples differ when it is {'read' if rebuilt != reread else 'built'} again, so "
-            "modes would not see the same batches. Draw from the global generators of torch, "
-            "NumPy or `random`, which are seeded for you, and not from one of your own"
+            "modes would not see the same batches. Change no stored example in place, and draw "
+            "from the global generators of torch, NumPy or `random`, which are seeded for you"
         )
+    if not workload.lists_its_metrics and workload.build_model() is trainer.model:
+        raise InputError(
+            "`model` gives the same model each time, so every seed would start from the same "
+            "weights. Build it there, as `model=lambda: Net()` does"
+        )
+    for name in [name for name in workload.splits if name != "train"]:
+        workload.splits[name].check_end()
+    if sampling.batch_size > _TRIED_EXAMPLES:
+        # A few examples spare the memory, but a loss that compares them may need the whole batch.
+        with contextlib.suppress(Exception):
+            return _try_a_batch(trainer, replace(sampling, batch_size=_TRIED_EXAMPLES))
+    return _try_a_batch(trainer, sampling)
 
 
 @torch.enable_grad()
-def _try_a_batch(trainer: Trainer) -> float:
-    """Raise now what the workload would in every trial. Gives the multiplications per example."""
-    size = min(trainer.sampling.batch_size, _TRIED_EXAMPLES)
-    trainer.sampling = replace(trainer.sampling, batch_size=size)
-    batch, _ = next(trainer.workload.batches(trainer.sampling, 0))
+def _try_a_batch(trainer: Trainer, sampling: Sampling) -> float:
+    workload, model, metric = trainer.workload, trainer.model, trainer.recipe.metric
+    trainer.sampling = sampling
+    batch, _ = next(workload.batches(sampling, 0))
+    before = digest_of(batch)
+    model.train()
+    with counting_products(model) as products:
+        loss = trainer.loss(batch)
+    if loss.requires_grad:
+        loss.backward()
+    if all(weight.grad is None for weight in model.parameters()):
+        raise InputError("the loss has no gradient with respect to the model's weights")
+    model.zero_grad()
+    if workload.lists_its_metrics:
+        trainer.evaluate("val", metric, most=1).compute()
+        return sum(products) / sampling.batch_size
+    for name in [name for name in workload.splits if name != "train"]:
+        with blaming(f"evaluating `{name}`"):
+            scores = _first_scores(trainer, name)
+        if metric not in scores:
+            raise InputError(f"`{name}` has no such metric: {unknown('metric', metric, scores)}")
+    _refuse_changed(batch, before)
+    return sum(products) / sampling.batch_size
+
+
+@torch.no_grad()
+def _first_scores(trainer: Trainer, split: str) -> dict[str, float]:
+    """Of the untrained model. Only their names are used, so nothing is learnt of a test set."""
+    batches = trainer.workload.splits[split].evaluation(trainer.sampling)
+    batch, weight = next((one for one in batches if one[1]), (None, 0))
+    before, evaluation = digest_of(batch), trainer.workload.evaluation()
     trainer.model.eval()
-    with counting_products(trainer.model) as products:
-        if not trainer.loss(batch).requires_grad:
-            raise InputError("the loss has no gradient with respect to the model's weights")
-    metric = trainer.recipe.metric
-    only = metric if trainer.workload.lists_its_metrics else None
-    if metric not in (scores := trainer.evaluate("val", only, most=1).compute()):
-        raise InputError(f"the workload gives no such metric: {unknown('metric', metric, scores)}")
-    return sum(products) / size
+    evaluation.update(trainer.model, batch, weight)
+    _refuse_changed(batch, before)
+    with warnings.catch_warnings(action="ignore"):  # Such as that one batch lacks a class.
+        return evaluation.compute()
+
+
+def _refuse_changed(batch: Any, before: str) -> None:
+    if digest_of(batch) != before:
+        raise InputError(
+            "the model, the loss or a metric changes a batch's tensors in place, and a batch is "
+            "used more than once. Write `x = x / 255` and not `x /= 255`"
+        )
 
 
 def _with_direction(task: Task, directions: Mapping[str, Direction]) -> Task:

@@ -6,6 +6,7 @@ bring that back, the trial could not go on as it would have, and so starts again
 
 import hashlib
 import inspect
+import itertools
 import logging
 import random
 import sys
@@ -26,11 +27,14 @@ _MOST_DEPTH = 64
 
 
 def digests(
-    model: nn.Module, optimizers: Mapping[str, Optimizer], factories: Iterable[Callable[..., Any]]
+    model: nn.Module,
+    loss: Callable[..., Any] | None,
+    optimizers: Mapping[str, Optimizer],
+    factories: Iterable[Callable[..., Any]],
 ) -> dict[str, str]:
     """By name: each attribute of the plug-in optimizers, the data in their classes and modules,
-    and the counters and unsaved buffers of the model."""
-    named: dict[str, Any] = {}
+    the counters and unsaved buffers of the model, and the counters of the loss."""
+    named: dict[str, Any] = {f"the loss's {key}": value for key, value in _counters(loss).items()}
     for name, optimizer in optimizers.items():
         named |= {f"{name}.{key}": value for key, value in _attributes(optimizer).items()}
     for owner in _owners([*factories, *map(type, optimizers.values())]):
@@ -52,6 +56,24 @@ def digests(
 def refuse_lost_state(saved: Mapping[str, str], loaded: Mapping[str, str]) -> None:
     if lost := sorted(name for name in {*saved, *loaded} if saved.get(name) != loaded.get(name)):
         raise ValueError(f"a plug-in keeps state outside its state_dict(): {', '.join(lost[:3])}")
+
+
+def _counters(function: Any) -> dict[str, Any]:
+    """The numbers that it can reach in one step. All that it can reach may be a whole data set."""
+    if inspect.isfunction(function):
+        found = inspect.getclosurevars(function)
+        reached = {**found.globals, **found.nonlocals, **vars(function)}
+    else:
+        reached = getattr(getattr(function, "__self__", function), "__dict__", {})
+
+    def is_counter(value: Any) -> bool:
+        if isinstance(value, list | dict):
+            items = value.values() if isinstance(value, dict) else value
+            return all(isinstance(item, int | float) for item in items)
+        is_scalar = isinstance(value, torch.Tensor) and value.numel() == 1
+        return is_scalar or isinstance(value, int | float | itertools.count)
+
+    return {key: value for key, value in reached.items() if is_counter(value)}
 
 
 def _owners(plugins: Iterable[Any]) -> set[Any]:

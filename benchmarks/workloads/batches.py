@@ -50,3 +50,6 @@ class Batches(ABC):
     @abstractmethod
     def evaluation(self, sampling: Sampling) -> Iterator[Weighted]:
         """The whole split, in the same batches each time."""
+
+    def check_end(self) -> None:  # noqa: B027
+        """Raise an InputError if an evaluation would never end."""

@@ -3,12 +3,14 @@ transforms are the same in every mode, after a resume, and in any number of load
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset, default_collate
 
@@ -16,8 +18,11 @@ from benchmarks.errors import InputError
 from benchmarks.streams import seed_global_generators, stream_seed
 from benchmarks.workloads.batches import Batches, Sampling, Weighted
 
-type _Request = tuple[torch.Tensor, int]
-"""A batch's rows, and the seed of its transforms."""
+MOST_UNCOUNTED = 1_000_000
+"""The examples that are evaluated of a stream without a length. One with more may be endless."""
+
+type _Request = tuple[list[int], int]
+"""A batch's rows, and the seed of its transforms. A tensor would reach a worker far slower."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,10 @@ class Loading:
     """Where the data set's relative paths start."""
 
     def weighted(self, batch: Any, examples: int) -> Weighted:
-        return batch, float(self.weight(batch)) if self.weight else examples
+        weight = float(self.weight(batch)) if self.weight else examples
+        if not 0 <= weight < math.inf:
+            raise InputError(f"`weight` returned {weight}. Return a count, such as of tokens")
+        return batch, weight
 
     def collate(self, examples: list[Any]) -> Weighted:
         return self.weighted((self.collate_fn or default_collate)(examples), len(examples))
@@ -46,6 +54,10 @@ def batches_of(name: str, data: Any, loading: Loading) -> Batches:
             f"`{name}` is a DataLoader. Give its data set, with `collate_fn` and `workers` beside "
             "it; the task has the `batch_size`"
         )
+    if isinstance(data, tuple) and data and all(hasattr(part, "shape") for part in data):
+        raise InputError(f"`{name}` is a tuple of arrays. Give `TensorDataset(inputs, targets)`")
+    if isinstance(data, str | bytes | Mapping):
+        raise InputError(f"`{name}` is a {type(data).__name__}. Give a Dataset of examples")
     is_sized = hasattr(data, "__len__")
     if is_sized and not len(data):
         raise InputError(f"`{name}` is empty. Each split needs at least one example")
@@ -71,23 +83,24 @@ class IndexedBatches(Batches):
         epochs = (sampling.epoch_rows(len(self.dataset), n) for n in itertools.count(before + 1))
         rows = itertools.islice(itertools.chain.from_iterable(epochs), skipped, None)
         seeds = (stream_seed(sampling.seed, "augmentation", n) for n in itertools.count(start))
-        return self._load(zip(rows, seeds, strict=True), sampling.device)
+        return self._load(zip(map(torch.Tensor.tolist, rows), seeds, strict=True), sampling.device)
 
     def evaluation(self, sampling: Sampling) -> Iterator[Weighted]:
         size = self._loading.eval_batch_size or sampling.batch_size
-        batches = enumerate(torch.arange(len(self.dataset)).split(size))
-        requests = ((rows, stream_seed(0, "evaluation", n)) for n, rows in batches)
+        batches = enumerate(itertools.batched(range(len(self.dataset)), size, strict=False))
+        requests = ((list(rows), stream_seed(0, "evaluation", n)) for n, rows in batches)
         return self._load(requests, sampling.device)
 
     def __getitem__(self, request: _Request) -> Weighted:
         (rows, seed), dataset = request, self.dataset
         if type(dataset) is TensorDataset and self._loading.collate_fn is None:
-            return self._loading.weighted([part[rows] for part in dataset.tensors], len(rows))
+            index = torch.from_numpy(np.array(rows))
+            return self._loading.weighted([part[index] for part in dataset.tensors], len(rows))
         seed_global_generators(seed)
         with chdir(self._loading.folder):
             if fetch_all := getattr(dataset, "__getitems__", None):
-                return self._loading.collate(fetch_all(rows.tolist()))
-            return self._loading.collate([dataset[row] for row in rows.tolist()])
+                return self._loading.collate(fetch_all(rows))
+            return self._loading.collate([dataset[row] for row in rows])
 
     def _load(self, requests: Iterator[_Request], device: torch.device) -> Iterator[Weighted]:
         if workers := self._loading.workers:
@@ -110,20 +123,42 @@ class StreamedBatches(Batches):
         per_epoch = self.per_epoch(sampling)
         before, skipped = divmod(start, per_epoch) if per_epoch else (0, start)
 
-        def stream() -> Iterator[Weighted]:
-            passes = (
-                self._one_pass(
-                    sampling.batch_size, epoch if sampling.reshuffle else 0, sampling.seed, epoch
-                )
-                for epoch in itertools.count(before)
-            )
-            return itertools.islice(itertools.chain.from_iterable(passes), skipped, None)
+        def epochs() -> Iterator[Weighted]:
+            for epoch in itertools.count(before):
+                order = epoch if sampling.reshuffle else 0
+                batches = self._one_pass(sampling.batch_size, order, sampling.seed, epoch)
+                yield from self._counted(batches, per_epoch) if per_epoch else batches
 
-        return self._load(stream, sampling.device)
+        return self._load(lambda: itertools.islice(epochs(), skipped, None), sampling.device)
 
     def evaluation(self, sampling: Sampling) -> Iterator[Weighted]:
         size = self._loading.eval_batch_size or sampling.batch_size
         return self._load(lambda: self._one_pass(size, 0, 0, 0), sampling.device)
+
+    def check_end(self) -> None:
+        if hasattr(self.dataset, "__len__"):
+            return
+        with chdir(self._loading.folder):
+            if list(itertools.islice(self.dataset, MOST_UNCOUNTED, MOST_UNCOUNTED + 1)):
+                raise InputError(
+                    f"`{self._name}` gives over {MOST_UNCOUNTED:,} examples, and each evaluation "
+                    "reads all. Let it end sooner or, if it does end, give it a `__len__`"
+                )
+
+    def _counted(self, batches: Iterator[Weighted], expected: int) -> Iterator[Weighted]:
+        """A resume finds its place from the length, so a wrong one would change the batches."""
+        number = 0
+        for number, batch in enumerate(batches, 1):
+            if number == expected and next(batches, None) is not None:
+                number += 1
+                break
+            yield batch
+        if number != expected:
+            raise InputError(
+                f"`{self._name}` gives {'more' if number > expected else 'fewer'} examples than "
+                f"its `__len__` of {len(self.dataset):,}. Correct that, or remove it and give the "
+                "task `steps`"
+            )
 
     def _one_pass(self, size: int, order: int, seed: int, epoch: int) -> Iterator[Weighted]:
         def examples() -> Iterator[Any]:

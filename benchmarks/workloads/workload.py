@@ -13,7 +13,7 @@ from torch import nn
 from benchmarks.errors import InputError
 from benchmarks.workloads.batches import Batches, Sampling, Weighted
 from benchmarks.workloads.datasets import Loading, batches_of
-from benchmarks.workloads.evaluation import Evaluation, Means, OfBatch, is_stateful
+from benchmarks.workloads.evaluation import Evaluation, Means, OfBatch, is_stateful, own_copy
 from benchmarks.workloads.fingerprint import fingerprint_of
 from roulette_core import Direction
 
@@ -38,7 +38,8 @@ class Workload:
         model: Builds a new model. Its random weights follow from the trial's seed.
         loss: Gives a batch's mean loss, from the model and the batch.
         metrics: A function of the model and a batch that gives a dict of the batch's means, or a
-            dict of functions that give one each and of torchmetrics objects.
+            dict of functions that give one each and of torchmetrics objects. One that is named
+            `loss` takes the place of the training loss in every evaluation.
         predict: For torchmetrics objects: gives the predictions and the targets of a batch.
         directions: `max` or `min`, for metrics without a `higher_is_better` attribute.
         collate_fn, workers: As a DataLoader's `collate_fn` and `num_workers`.
@@ -78,14 +79,25 @@ class Workload:
             raise InputError(
                 "`model` must build a new model for each trial, as `model=lambda: Net()` does"
             )
+        if not callable(loss) or type(loss).__module__ == nn.MSELoss.__module__:
+            raise InputError(
+                "`loss` must be a function of the model and a batch, such as "
+                "`lambda model, batch: criterion(model(batch[0]), batch[1])`"
+            )
         if not 0 <= workers <= MOST_WORKERS:
             raise InputError(f"`workers` runs from 0 to {MOST_WORKERS}, not {workers}")
+        if eval_batch_size is not None and eval_batch_size < 1:
+            raise InputError(f"`eval_batch_size` is at least 1, not {eval_batch_size}")
+        if is_stateful(metrics) and isinstance(metrics, nn.ModuleDict):  # A MetricCollection.
+            metrics = dict(metrics.items())
         if taken := {"train", "val", "test", "test-last"} & set(more_tests or ()):
             raise InputError(f"`more_tests` cannot have a split named {min(taken)!r}")
         self._data = {"train": train, "val": val, "test": test, **(more_tests or {})}
         self._loading = Loading(collate_fn, weight, workers, eval_batch_size, Path.cwd())
         self._model, self._loss, self._metrics, self._predict = model, loss, metrics, predict
         self._fingerprint = fingerprint
+        self.own_loss: Any = loss
+        """The user's function. It may count its calls, which no checkpoint would hold."""
         self.directions = _directions(metrics, predict, directions or {})
 
     @cached_property
@@ -112,7 +124,7 @@ class Workload:
         return self.splits["train"].training(sampling, start)
 
     def loss(self, model: nn.Module, batch: Any) -> torch.Tensor:
-        loss = self._loss(model, batch)
+        loss = self._loss(model, own_copy(batch))
         if isinstance(loss, torch.Tensor) and not loss.ndim:
             return loss
         found = (
@@ -130,9 +142,7 @@ class Workload:
 
     def evaluation(self, only: str | None = None) -> Evaluation:
         """A new pass over a split. Given `only`, it may leave out all but that and the loss."""
-        if only == "loss":
-            return Means(self.loss)
-        return Means(self.loss, self._metrics, self._predict)
+        return Means(self.loss, self._metrics, self._predict, only)
 
     def summaries(self, scores: Mapping[str, Mapping[str, float]]) -> dict[str, dict[str, float]]:
         """Further scores, by split and metric, that follow from those of the test sets."""
@@ -144,8 +154,8 @@ def _directions(
     predict: OfBatch | None,
     stated: Mapping[str, Direction],
 ) -> dict[str, Direction]:
-    if is_stateful(metrics):
-        raise InputError('give a torchmetrics object a name: `metrics={"accuracy": Accuracy(...)}`')
+    if is_stateful(metrics) or not (callable(metrics) or isinstance(metrics, Mapping | None)):
+        raise InputError('give each metric a name, as in `metrics={"accuracy": Accuracy(...)}`')
     directions: dict[str, Direction] = {"loss": "min"}
     for name, metric in metrics.items() if isinstance(metrics, Mapping) else ():
         if is_stateful(metric) and predict is None:

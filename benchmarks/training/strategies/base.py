@@ -134,7 +134,8 @@ class Strategy(ABC):
         plugins = {name: one.optimizer for name, one in members if callable(one.optimizer)}
         live = self._optimizers() if plugins else {}
         own = {name: optimizer for name, optimizer in live.items() if name in plugins}
-        return hidden_state.digests(self.trainer.model, own, plugins.values())
+        model, loss = self.trainer.model, self.trainer.workload.own_loss
+        return hidden_state.digests(model, loss, own, plugins.values())
 
 
 class SingleRun(Strategy):
