@@ -4,6 +4,7 @@ transforms are the same in every mode, after a resume, and in any number of load
 import dataclasses
 import itertools
 import math
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import chdir
 from dataclasses import dataclass
@@ -210,7 +211,11 @@ def _in_workers(
         multiprocessing_context="fork",
         generator=torch.Generator(),
     )
-    return iter(loader)
+    running = [iter(loader)]
+    handle = (batch for batch in running[0])
+    # Collected as part of a cycle, a loader finds its queues closed and waits 5 s for each worker.
+    weakref.finalize(handle, running.clear)
+    return handle
 
 
 def _on_device(batches: Iterator[Weighted], device: torch.device) -> Iterator[Weighted]:
@@ -229,5 +234,6 @@ def _moved(part: Any, device: torch.device) -> Any:
     if isinstance(part, list | tuple):
         return getattr(part, "_make", type(part))(_moved(item, device) for item in part)
     if dataclasses.is_dataclass(part) and not isinstance(part, type):
-        return dataclasses.replace(part, **_moved(vars(part), device))
+        given = {one.name: getattr(part, one.name) for one in dataclasses.fields(part) if one.init}
+        return dataclasses.replace(part, **_moved(given, device))
     return part
