@@ -53,6 +53,16 @@ def _search(report: Report) -> Iterator[str]:
         f"On each task we searched {searched}, with {tried} candidates for each mode ({trials} in "
         "all), and chose by validation score."
     )
+    if adaptive := [entry.mode for entry in manifest.searches if entry.adaptive]:
+        which = (
+            "Each search"
+            if len(adaptive) == len(manifest.searches)
+            else f"For {listing(adaptive, _MOST_NAMES)}, the search"
+        )
+        yield (
+            f"{which} began on a logarithmic grid, widened it while the best rate lay at its edge, "
+            "and then refined it."
+        )
     if lost := [f"{row.mode} on {row.task}" for row in report.costs if row.search_failed]:
         yield f"The search failed, leaving no result, for {listing(lost, _MOST_NAMES)}."
     tuned = {entry.mode for entry in manifest.searches}

@@ -90,7 +90,8 @@ def searches(study: Study) -> Iterator[tuple[SearchOutcome, list[SearchPoint]]]:
     for task in study.manifest.tasks:
         for entry in study.manifest.searches:
             if entry.tasks is None or task.name in entry.tasks:
-                keys = [(task.name, candidate.name) for candidate in entry.candidates]
+                everyone = [candidate.name for candidate in entry.candidates]
+                keys = [(task.name, name) for name in entry.tried.get(task.name, everyone)]
                 trials = {key[1]: ended[key] for key in keys if key in ended}
                 points = list(_points(task, entry, trials))
                 rows = [row for own in trials.values() for row in own]

@@ -241,11 +241,12 @@ def _remark(case: _Case, found: _Finding) -> str:
         return "One seed cannot tell a difference from chance."
     if found.tied:
         return "Every seed gave this same difference, which so few seeds can do by chance."
-    corrected = "The interval alone would decide it, but not among this many comparisons. "
-    corrected *= is_lost_to_correction(case.comparison, found.margin)
-    if found.needed:
-        return f"{corrected}About {found.needed} seeds in all would decide it."
-    return f"{corrected}It would take more than {MOST_SEEDS:,} seeds to decide."
+    if not found.needed:
+        return f"It would take more than {MOST_SEEDS:,} seeds to decide."
+    needed = f"About {found.needed} seeds in all would decide it."
+    if is_lost_to_correction(case.comparison, found.margin):
+        return f"The interval alone would do, but not among this many comparisons. {needed}"
+    return needed
 
 
 def is_lost_to_correction(row: Comparison, margin: float) -> bool:
