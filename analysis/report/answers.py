@@ -215,7 +215,7 @@ def _sooner(section: Section, mode: str) -> str:
         return ""
     target = max((row.target for row in rows), key=lambda value: sign * value)
     by_clock = {row.clock: row for row in rows if row.target == target}
-    first, seconds = by_clock[section.clock], by_clock["train_seconds"]
+    first, seconds = by_clock[section.clock], by_clock.get("train_seconds")
     goal = f"The target is a {metric} of {target:g}."
     if not own:
         level = number(target, section.decimals)
@@ -225,7 +225,7 @@ def _sooner(section: Section, mode: str) -> str:
     if first.speedup is None:
         return ""
     shown = [(first, section.unit)]
-    if seconds.speedup is not None and _is_timed(section, mode):
+    if seconds and seconds.speedup is not None and _is_timed(section, mode):
         shown.append((seconds, "seconds"))
     text = f"{goal} {mode} gets there {' and '.join(_gain(*one) for one in shown)}"
     text += f"; some runs of {report.baseline} never do." if first.bound == "lower" else "."
