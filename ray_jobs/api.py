@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from benchmarks.plugins.references import with_references
 from ray_jobs.caller_state import caller_state_kept
 from ray_jobs.cli import results
 from ray_jobs.cli.preview import preview
-from ray_jobs.cli.run import check_against
+from ray_jobs.cli.run import check_against, kept_in_history
 from ray_jobs.study.driver import Request, Summary, run_study
 from ray_jobs.terminal import say, stderr
 
@@ -44,6 +44,8 @@ def run(
     replace: bool = False,
     no_ray: bool = False,
     against: str | None = None,
+    reuse: str | Sequence[str] = (),
+    only: str | Sequence[str] = (),
 ) -> Study | None:
     """Train the trials that a suite's study lacks, write its report, and return the study.
 
@@ -68,6 +70,8 @@ def run(
             tracking_uri=tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or None,
             replace=replace,
             use_ray=not no_ray,
+            reuse=reuse,
+            only=only,
         )
         paths = dataclasses.replace(request.paths, objects=objects)
         request = dataclasses.replace(request, paths=paths)
@@ -87,7 +91,8 @@ def _train(request: Request, against: str | None) -> Study:
         say(f"Report: {request.study.files.location}/report/index.html")
         return summary.failed, check(summary.trained) if check else 0
 
-    failed, code = run_study(request, conclude)
+    with kept_in_history(request, against):
+        failed, code = run_study(request, conclude)
     study = Study.open(request.study)
     if failed:
         raise RunError(f"{count(failed, 'trial')} failed.{_first_failure(study)}", study, 1)
