@@ -21,6 +21,7 @@ from benchmarks.training.cost import counting_products, effort
 from benchmarks.training.trainer import Trainer
 from benchmarks.workloads.batches import Sampling
 from benchmarks.workloads.fingerprint import digest_of
+from benchmarks.workloads.workload import UNPAIRED
 from roulette_core import Direction, has_evaluation_weights
 from roulette_core.batch_statistics import tracking_norms
 from roulette_core.optimizers.building import check_arguments
@@ -76,7 +77,9 @@ def _prepared(file: SuiteFile, index: int, paths: Paths) -> Prepared:
         workload = plain.open(paths, suite.seeds[0], torch.device("cpu"))
         with blaming(f"trying a batch on {_parts(task)}"):
             trainer = Trainer(workload, plain, suite.modes[0], suite.seeds[0], Runtime())
-            products = _try_the_workload(trainer, fingerprint)
+            if task.workload:
+                _check_own_workload(trainer, fingerprint)
+            products = _try_the_workload(trainer)
         task = _with_direction(task, workload.directions)
         suite.modes[0].strategy.grouping(trainer)
     traits = {}
@@ -88,23 +91,21 @@ def _prepared(file: SuiteFile, index: int, paths: Paths) -> Prepared:
     return Prepared(task, workload.directions, fingerprint, work, traits)
 
 
-def _try_the_workload(trainer: Trainer, fingerprint: str) -> float:
-    """Raise now what it would in every trial. Gives the multiplications per example."""
-    workload, sampling = trainer.workload, trainer.sampling
-    rebuilt, reread = workload.fingerprint(), workload.fingerprint()
-    if not fingerprint == rebuilt == reread:
-        raise InputError(
-            f"its examples differ when it is {'read' if rebuilt != reread else 'built'} again, so "
-            "modes would not see the same batches. Change no stored example in place, and draw "
-            "from the global generators of torch, NumPy or `random`, which are seeded for you"
-        )
-    if not workload.lists_its_metrics and workload.build_model() is trainer.model:
+def _check_own_workload(trainer: Trainer, fingerprint: str) -> None:
+    workload = trainer.workload
+    workload.check_data()
+    if workload.fingerprint() != fingerprint:
+        raise InputError(f"its examples differ when it is built again, {UNPAIRED}")
+    if workload.build_model() is trainer.model:
         raise InputError(
             "`model` gives the same model each time, so every seed would start from the same "
             "weights. Build it there, as `model=lambda: Net()` does"
         )
-    for name in [name for name in workload.splits if name != "train"]:
-        workload.splits[name].check_end()
+
+
+def _try_the_workload(trainer: Trainer) -> float:
+    """Raise now what it would in every trial. Gives the multiplications per example."""
+    sampling = trainer.sampling
     if sampling.batch_size > _TRIED_EXAMPLES:
         # A few examples spare the memory, but a loss that compares them may need the whole batch.
         with contextlib.suppress(Exception):

@@ -46,6 +46,19 @@ class Watch:
         _install_hooks()
         Watch._current = self
 
+    @classmethod
+    def seen(cls) -> Watch | None:
+        """For a forked process to send to its parent."""
+        return cls._current
+
+    @classmethod
+    def add(cls, other: Watch | None) -> None:
+        """Count what a forked process has seen."""
+        if other and (watch := cls._current):
+            watch.read = other.read | watch.read
+            for name in ("listed", "written", "executed", "imports", "imports_of_libraries"):
+                getattr(watch, name).update(getattr(other, name))
+
     def _on_open(self, caller: FrameType, path: Any, mode: Any = None, flags: int = 0) -> None:
         if (file := _absolute(path)) is None:
             return

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import torch
@@ -50,6 +51,12 @@ class Batches(ABC):
     @abstractmethod
     def evaluation(self, sampling: Sampling) -> Iterator[Weighted]:
         """The whole split, in the same batches each time."""
+
+    def sample(self, count: int) -> Any:
+        """What a fingerprint is made from: the size, and `count` examples."""
+        one_by_one = Sampling(1, 0, False, torch.device("cpu"))
+        first = [batch for batch, _ in islice(self.training(one_by_one, 0), count)]
+        return self.per_epoch(one_by_one), first
 
     def check_end(self) -> None:  # noqa: B027
         """Raise an InputError if an evaluation would never end."""

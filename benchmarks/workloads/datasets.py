@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, IterableDataset, TensorDataset, default_collate
+from torch.utils.data import DataLoader, IterableDataset, Subset, TensorDataset, default_collate
 
 from benchmarks.errors import InputError
+from benchmarks.plugins.watching import Watch
 from benchmarks.streams import seed_global_generators, stream_seed
 from benchmarks.workloads.batches import Batches, Sampling, Weighted
 
@@ -45,6 +46,24 @@ class Loading:
 
     def collate(self, examples: list[Any]) -> Weighted:
         return self.weighted((self.collate_fn or default_collate)(examples), len(examples))
+
+    def where_it_reads[T](self, read: Callable[[], T]) -> T:
+        """With workers, this process reads no example. A file that a data set opens on first use
+        would be inherited by all of them, and they would move each other's place in it."""
+        if not self.workers:
+            return read()
+
+        def in_a_worker() -> Iterator[Any]:
+            try:
+                yield read(), Watch.seen()
+            except InputError as error:  # The loader would bury its message in a traceback.
+                yield error, None
+
+        result, watch = next(_in_workers(_Stream(in_a_worker), 1, torch.device("cpu")))
+        if isinstance(result, InputError):
+            raise result
+        Watch.add(watch)
+        return result
 
 
 def batches_of(name: str, data: Any, loading: Loading) -> Batches:
@@ -92,6 +111,13 @@ class IndexedBatches(Batches):
         requests = ((list(rows), stream_seed(0, "evaluation", n)) for n, rows in batches)
         return self._load(requests, sampling.device)
 
+    def sample(self, count: int) -> Any:
+        size = len(self.dataset)
+        rows = np.unique(np.linspace(0, size - 1, count).astype(np.int64)).tolist()
+        # One by one, since examples of unequal shapes may be meant for batches of one.
+        examples = [self[[row], seed][0] for seed, row in enumerate(rows)]
+        return size, _in_memory(self.dataset), examples
+
     def __getitem__(self, request: _Request) -> Weighted:
         (rows, seed), dataset = request, self.dataset
         if type(dataset) is TensorDataset and self._loading.collate_fn is None:
@@ -135,6 +161,10 @@ class StreamedBatches(Batches):
     def evaluation(self, sampling: Sampling) -> Iterator[Weighted]:
         size = self._loading.eval_batch_size or sampling.batch_size
         return self._load(lambda: self._one_pass(size, 0, 0, 0), sampling.device)
+
+    def sample(self, count: int) -> Any:
+        first = [batch for batch, _ in itertools.islice(self._one_pass(1, 0, 0, 0), count)]
+        return len(self.dataset) if hasattr(self.dataset, "__len__") else None, first
 
     def check_end(self) -> None:
         if hasattr(self.dataset, "__len__"):
@@ -189,18 +219,25 @@ class StreamedBatches(Batches):
         return _on_device(batches, device)
 
 
-class _Stream(IterableDataset[Weighted]):
-    def __init__(self, start: Callable[[], Iterator[Weighted]]) -> None:
+class _Stream(IterableDataset[Any]):
+    def __init__(self, start: Callable[[], Iterator[Any]]) -> None:
         self._start = start
 
-    def __iter__(self) -> Iterator[Weighted]:
+    def __iter__(self) -> Iterator[Any]:
         return self._start()
+
+
+def _in_memory(dataset: Any) -> Any:
+    """What a fingerprint can cover whole at little cost."""
+    if isinstance(dataset, Subset):
+        return np.asarray(dataset.indices), _in_memory(dataset.dataset)
+    return dataset.tensors if isinstance(dataset, TensorDataset) else None
 
 
 def _in_workers(
     batches: Any, workers: int, device: torch.device, requests: Iterator[_Request] | None = None
-) -> Iterator[Weighted]:
-    loader: DataLoader[Weighted] = DataLoader(
+) -> Iterator[Any]:
+    loader: DataLoader[Any] = DataLoader(
         batches,
         batch_size=None,
         sampler=requests,

@@ -2,22 +2,19 @@
 
 import dataclasses
 import hashlib
-import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import Subset, TensorDataset
 
-from benchmarks.workloads.batches import Batches, Sampling
-from benchmarks.workloads.datasets import IndexedBatches
+from benchmarks.workloads.batches import Batches
 
 _SAMPLED = 32
 
 
 def fingerprint_of(splits: Mapping[str, Batches]) -> str:
-    return digest_of({name: _sample(split) for name, split in splits.items()})
+    return digest_of({name: split.sample(_SAMPLED) for name, split in splits.items()})
 
 
 def digest_of(batch: Any) -> str:
@@ -25,24 +22,6 @@ def digest_of(batch: Any) -> str:
     for piece in _pieces(batch):
         digest.update(piece)
     return digest.hexdigest()[:16]
-
-
-def _sample(split: Batches) -> Any:
-    one_by_one = Sampling(1, 0, False, torch.device("cpu"))
-    if not isinstance(split, IndexedBatches):
-        first = itertools.islice(split.training(one_by_one, 0), _SAMPLED)
-        return split.per_epoch(one_by_one), [batch for batch, _ in first]
-    size = len(split.dataset)
-    rows = np.unique(np.linspace(0, size - 1, _SAMPLED).astype(np.int64)).tolist()
-    # One by one, since examples of unequal shapes may be meant for batches of one.
-    return size, _in_memory(split.dataset), [split[[row], seed][0] for seed, row in enumerate(rows)]
-
-
-def _in_memory(dataset: Any) -> Any:
-    """What can be covered whole at little cost."""
-    if isinstance(dataset, Subset):
-        return np.asarray(dataset.indices), _in_memory(dataset.dataset)
-    return dataset.tensors if isinstance(dataset, TensorDataset) else None
 
 
 def _pieces(value: Any) -> Iterator[Any]:

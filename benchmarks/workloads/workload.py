@@ -18,6 +18,10 @@ from benchmarks.workloads.fingerprint import fingerprint_of
 from roulette_core import Direction
 
 MOST_WORKERS = 256
+UNPAIRED = (
+    "so modes would not see the same batches. Change no stored example in place, and draw only "
+    "from the global generators of torch, NumPy or `random`, which are seeded for you"
+)
 
 
 class Workload:
@@ -107,7 +111,20 @@ class Workload:
 
     def fingerprint(self) -> str:
         """Changes when the data does, so that results on different data never mix."""
-        return self._fingerprint or fingerprint_of(self.splits)
+        return self._fingerprint or self._loading.where_it_reads(
+            lambda: fingerprint_of(self.splits)
+        )
+
+    def check_data(self) -> None:
+        """Refuse data that modes could not share, or whose evaluation would never end."""
+
+        def check() -> None:
+            if fingerprint_of(self.splits) != fingerprint_of(self.splits):
+                raise InputError(f"its examples differ when they are read again, {UNPAIRED}")
+            for name in self.splits.keys() - {"train"}:
+                self.splits[name].check_end()
+
+        self._loading.where_it_reads(check)
 
     def build_model(self) -> nn.Module:
         """A new model. Its initial weights come from the global generators."""

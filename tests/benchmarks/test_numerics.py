@@ -61,7 +61,7 @@ def test_schedule_free_is_scored_with_the_statistics_of_its_scored_weights(write
             def __init__(self, shape, outputs):
                 super().__init__()
                 self.layer, self.norm = nn.Linear(64, outputs), nn.BatchNorm1d(outputs)
-                self.register_buffer("inputs", torch.zeros(1149, 64))
+                self.register_buffer("inputs", torch.zeros(1150, 64))
 
             def forward(self, images):
                 if self.training:
@@ -72,7 +72,7 @@ def test_schedule_free_is_scored_with_the_statistics_of_its_scored_weights(write
     )
     strategy = train(
         "{name: x, optimizer: schedule-free, args: {lr: 0.1}}",
-        "{use: digits, epochs: 6, batch_size: 1149, model: 'normed.py:Normed'}",
+        "{use: digits, epochs: 6, batch_size: 1150, model: 'normed.py:Normed'}",
     )
     kept = conclude(strategy).weights
     outputs = nn.functional.linear(kept["inputs"], kept["layer.weight"], kept["layer.bias"])

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import os
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ from tests.benchmarks.workloads.regression import (
     usual_parts,
 )
 
+pytestmark = pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 PAIRS = list(zip(X, Y, strict=True))
 DICTS = [{"x": x, "y": y, "id": "text"} for x, y in PAIRS]
 
@@ -158,14 +160,13 @@ def test_random_transforms_are_new_in_each_epoch_and_alike_in_each_mode(task, wr
     assert inputs_under(scouts) == seen[:16] + seen
 
 
-@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 @pytest.mark.parametrize("workers", [pytest.param(0, marks=pytest.mark.quick), 2])
 @pytest.mark.parametrize(
     ("data", "budget"),
     [
         (Noisy(), "steps: 5, eval_every: 2, accumulate: 2"),
-        (Stream(), "steps: 5, eval_every: 2"),
-        (SizedStream(), "steps: 5, eval_every: 2"),
+        (Stream(), "steps: 6, eval_every: 4"),
+        (SizedStream(), "steps: 6, eval_every: 4"),
         (SizedStream(), "epochs: 2, accumulate: 2"),
     ],
 )
@@ -177,6 +178,19 @@ def test_neither_a_resume_nor_loader_workers_change_a_number(
     resumed = train_with_resumes("adamw", task(budget, **parts, workers=workers))
     assert losses(resumed) == losses(straight)
     assert scores(resumed) == scores(straight)
+
+
+def test_each_loader_worker_opens_a_file_for_itself(task, train):
+    class Lazy(Noisy):
+        opened_by = None
+
+        def __getitem__(self, row):
+            self.opened_by = self.opened_by or os.getpid()
+            assert self.opened_by == os.getpid()
+            return PAIRS[row]
+
+    lazy = train(SGD, task("epochs: 1", **splits(Lazy()), workers=1))
+    assert losses(lazy) == losses(train(SGD, task("epochs: 1")))
 
 
 @pytest.mark.quick

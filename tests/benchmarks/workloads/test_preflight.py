@@ -15,7 +15,10 @@ from benchmarks.preflight import preflight
 from benchmarks.suite import load_suite
 from tests.benchmarks.workloads.regression import Noisy, Stream, X, Y, loss, usual_parts
 
-pytestmark = pytest.mark.quick
+pytestmark = [
+    pytest.mark.quick,
+    pytest.mark.filterwarnings("ignore:This process .* multi-threaded"),
+]
 ONE_MODEL = nn.Linear(3, 1)
 
 
@@ -87,7 +90,11 @@ WRONG_PARTS = [
     ({"train": iter(Stream())}, "`train` is a generator.*more than once"),
     ({"train": Stream()}, "no length, so it has no epochs. Give the task `steps`"),
     ({"val": Endless()}, "`val` gives over 1,000,000 examples"),
-    ({"train": OwnGenerator()}, "its examples differ when it is read again"),
+    ({"train": OwnGenerator()}, "its examples differ when they are read again"),
+    (
+        {"train": OwnGenerator(), "workers": 1, "fingerprint": "v1"},
+        "job:build: its examples differ",
+    ),
     ({"metrics": lambda m, b: 0.5}, "`metrics` returned a float. Return a dict"),
     ({"metrics": {"each": lambda m, b: m(b[0])}}, "the metric 'each' is not one number"),
     ({"metrics": [hits]}, "give each metric a name"),
