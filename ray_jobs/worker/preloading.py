@@ -48,7 +48,7 @@ def preload(modules: Iterable[str]) -> None:
 
 def after_fork() -> None:
     _at_fork.update(modules=set(sys.modules), switches=_switches())
-    watchdog.allow_debugging()
+    watchdog.install()
     # A plug-in may draw numbers as it is imported.
     seed_global_generators(0)
 

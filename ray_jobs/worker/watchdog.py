@@ -36,12 +36,17 @@ def watched() -> Iterator[None]:
             compiler.remove_end_callback(_resume)
 
 
-def allow_debugging() -> None:
-    """An audit hook, unlike a wrapper around `breakpoint`, leaves pdb in the user's own frame."""
+def install() -> None:
+    """From now on an import is progress, and after a `breakpoint()` nothing is a stall.
+
+    An audit hook, unlike a wrapper around `breakpoint`, leaves pdb in the user's own frame.
+    """
 
     def on_event(event: str, arguments: tuple[Any, ...]) -> None:
         global _beats
-        if event in ("builtins.breakpoint", "pdb.Pdb"):
+        if event == "import":
+            beat()
+        elif event in ("builtins.breakpoint", "pdb.Pdb"):
             _beats = itertools.repeat(0)
             _pause()
 

@@ -185,7 +185,7 @@ class RayCluster:
 
 
 @contextlib.contextmanager
-def ray_cluster():
+def ray_cluster(script="ray_cluster.py", *arguments, **variables):
     # Not pytest's folder, whose path is too long for Ray's sockets.
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
         # With this file, Ray's head does not ask cloud metadata addresses who hosts it.
@@ -197,13 +197,15 @@ def ray_cluster():
             "RAY_TMPDIR": home,
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            **variables,
         }
         command = [
             sys.executable,
             "-P",
-            Path(__file__).with_name("ray_cluster.py"),
+            Path(__file__).with_name(script),
             home,
             str(port),
+            *arguments,
         ]
         with running(
             command,
@@ -222,3 +224,10 @@ def ray_cluster():
             finally:
                 process.stdin.close()
                 process.wait(120)
+
+
+def autoscaled_cluster(version, **worker):
+    resources = json.dumps({"object_store_memory": 100 << 20} | worker)
+    switch = {"RAY_enable_autoscaler_v2": str(int(version == 2))}
+    switch["ROULETTE_NODE_WAIT_SECONDS"] = "120"
+    return ray_cluster("autoscaled_cluster.py", str(free_port()), resources, **switch)

@@ -6,13 +6,7 @@ from importlib import resources
 from pathlib import Path
 
 import jsonschema
-import pytest
-from ray.core.generated import autoscaler_pb2
 from ruamel.yaml import YAML
-
-from benchmarks.errors import InputError
-from benchmarks.suite import Resources
-from ray_jobs.executors.tune import capacity
 
 ROOT = Path(__file__).parents[2]
 CLUSTER = YAML(typ="safe").load(ROOT / "cluster.yaml")
@@ -41,25 +35,3 @@ def test_the_kuberay_job_names_the_pinned_ray():
         f"ray=={job['spec']['rayClusterSpec']['rayVersion']}\n"
         in (ROOT / "constraints.txt").read_text()
     )
-
-
-def test_trials_ask_for_gpus_that_the_autoscaler_has_yet_to_start(monkeypatch):
-    groups = [
-        autoscaler_pb2.NodeGroupConfig(
-            resources=node["resources"], max_count=node.get("max_workers", 0)
-        )
-        for node in CLUSTER["available_node_types"].values()
-    ]
-    monkeypatch.setattr(
-        capacity.ray, "nodes", lambda: [{"Alive": True, "Resources": {"memory": 1}}]
-    )
-    monkeypatch.setattr(
-        capacity.cluster_state,
-        "get_cluster_config",
-        lambda: autoscaler_pb2.ClusterConfig(node_group_configs=groups),
-    )
-    shapes = capacity.node_shapes()
-    assert capacity.fit(Resources(), shapes).gpus == 1
-    assert capacity.fit(Resources(gpus=0.25), shapes).gpus == 0.25
-    with pytest.raises(InputError, match="4 CPUs and 1 GPUs"):
-        capacity.fit(Resources(cpus=5), shapes)

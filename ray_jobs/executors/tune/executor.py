@@ -5,19 +5,19 @@ import functools
 import logging
 import os
 import signal
+import threading
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 import torch
 
+from analysis.errors import ClusterError
 from benchmarks.errors import InputError
 from benchmarks.runtime import Precision, Runtime
 from benchmarks.suite import Resources
 from ray_jobs.executors.tune.private import private_cluster
 from ray_jobs.job import Job, Listener, Then, nothing_more
 from ray_jobs.study.lease import Lease
-
-T = TypeVar("T")
+from ray_jobs.worker.hardware import Hardware, inspect, usable
 
 
 class OnRay:
@@ -34,56 +34,89 @@ class OnRay:
     def fastest_precision(self) -> Precision:
         if self._is_private and not torch.cuda.is_available():
             return Runtime().fastest_precision()
-        return self._on_a_worker(self._runtime.fastest_precision)
+        return self._hardware.fastest_precision
 
     def check(self, lease: Lease) -> None:
-        _ = self._runtime
-        if not self._is_private and not self._on_a_worker(lease.stands):
+        runtime = self._hardware.runtime
+        if not self._is_private and not self._on_a_worker(runtime, lease.stands):
             raise InputError(
                 f"workers cannot see {lease.files.location.rpartition('/')[0]}. "
                 "Give --store a URI such as s3://bucket/results, or a folder that all nodes share."
             )
 
     def run(self, jobs: Iterable[Job], listener: Listener, then: Then = nothing_more) -> None:
-        runtime = self._runtime
+        runtime, cpus = self._hardware.runtime, self._resources.cpus
+        from ray_jobs.executors.tune.capacity import Wait
         from ray_jobs.executors.tune.tuner import run_on_tune
 
-        run_on_tune(jobs, runtime, self._resources.cpus, listener, then, lambda: None)
+        run_on_tune(jobs, runtime, cpus, listener, then, Wait(cpus, runtime.gpus, self._say).look)
 
     def close(self) -> None:
         self._stack.close()
 
     @functools.cached_property
-    def _runtime(self) -> Runtime:
+    def _hardware(self) -> Hardware:
+        """A GPU if the cluster has one or starts one, unless the suite says otherwise."""
+        self._connect()
+        from ray_jobs.executors.tune.capacity import NoSuchNode, offers
+
+        resources = self._resources
+        may_have_gpus = not self._is_private or any(gpus for _, gpus in offers())
+        if resources.gpus is None and may_have_gpus:
+            try:
+                return usable(resources, resources.runtime(has_gpus=True), self._inspected)
+            except NoSuchNode:
+                # GPUs beside too few CPUs are a mistake in the suite, and no reason to idle them.
+                if any(gpus for _, gpus in offers()):
+                    raise
+        return usable(resources, resources.runtime(has_gpus=False), self._inspected)
+
+    def _connect(self) -> None:
         on_sigterm = signal.getsignal(signal.SIGTERM)
         if self._is_private:
             self._stack.enter_context(private_cluster())
         else:
             self._join()
         # Ray's native code has taken the signal over, and would abort with a stack dump.
-        signal.signal(signal.SIGTERM, on_sigterm)
-        from ray_jobs.executors.tune.capacity import fit, node_shapes
-
-        return fit(self._resources, node_shapes())
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_sigterm)
 
     def _join(self) -> None:
         import ray
 
         try:
             ray.init(log_to_driver=False, logging_level=logging.CRITICAL)
-        except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+        except ray.exceptions.AuthenticationError as error:
             raise InputError(f"cannot join the cluster that RAY_ADDRESS names: {error}") from None
+        except ConnectionError as error:
+            raise ClusterError(f"cannot join the cluster that RAY_ADDRESS names: {error}") from None
         self._stack.callback(ray.shutdown)
 
-    def _on_a_worker(self, question: Callable[[], T]) -> T:
+    def _inspected(self, runtime: Runtime) -> Hardware | str:
+        from ray_jobs.executors.tune.capacity import offers
+
+        is_here = self._is_private and any(cpus >= self._resources.cpus for cpus, _ in offers())
+        if is_here and not runtime.gpus:
+            return inspect(runtime)
+        return self._on_a_worker(runtime, functools.partial(inspect, runtime))
+
+    def _on_a_worker[T](self, runtime: Runtime, question: Callable[[], T]) -> T:
         """Ask a worker with a trial's resources, which an autoscaler may first have to start."""
         import ray
 
-        ask = ray.remote(num_cpus=self._resources.cpus, num_gpus=self._runtime.gpus, max_calls=1)
+        from ray_jobs.executors.tune.capacity import Wait
+
+        cpus = self._resources.cpus
+        wait = Wait(cpus, runtime.gpus, self._say)
+        ask = ray.remote(num_cpus=cpus, num_gpus=runtime.gpus, max_calls=1)
         answer = ask(lambda: question()).remote()
-        while not ray.wait([answer], timeout=60)[0]:
-            self._say("Waiting for the cluster to provide a worker.")
         try:
+            while not ray.wait([answer], timeout=0.25)[0]:
+                wait.look(is_first=True)
             return ray.get(answer)
         except ray.exceptions.RayTaskError as error:
             raise InputError(f"a worker cannot run this study: {error.cause}") from None
+        except ray.exceptions.RayError as error:
+            raise ClusterError(f"a worker was lost before any training: {error}") from None
+        finally:
+            ray.cancel(answer)

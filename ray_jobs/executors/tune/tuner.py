@@ -45,11 +45,11 @@ def run_on_tune(
     cpus: float,
     listener: Listener,
     then: Then,
-    while_idle: Callable[[], None],
+    while_pending: Callable[[], None],
 ) -> None:
-    """`while_idle` is called often for as long as no trial has a worker."""
+    """`while_pending` is called often for as long as a trial lacks a worker."""
     queue = _Queue(jobs, runtime)
-    scheduler = _Scheduler(queue, listener, then, while_idle)
+    scheduler = _Scheduler(queue, listener, then, while_pending)
     if queue.is_empty:
         return
     os.environ.update(_SWITCHES)
@@ -124,11 +124,11 @@ class _Scheduler(_Unpickled, FIFOScheduler):
     """
 
     def __init__(
-        self, queue: _Queue, listener: Listener, then: Then, while_idle: Callable[[], None]
+        self, queue: _Queue, listener: Listener, then: Then, while_pending: Callable[[], None]
     ) -> None:
         super().__init__()
         self._queue, self._listener, self._then = queue, listener, then
-        self._while_idle = while_idle
+        self._while_pending = while_pending
         self.lost: list[str] = []
         """The trials that the cluster has failed, through no fault of theirs."""
         self._unplaced: deque[Trial] = deque()
@@ -174,8 +174,8 @@ class _Scheduler(_Unpickled, FIFOScheduler):
             raise self._fault
         while self._unplaced and self._unplaced[0].status != Trial.PENDING:
             self._unplaced.popleft()
-        if self._unplaced and not self._idle and len(self._unplaced) >= len(self._queue.taken):
-            self._while_idle()
+        if self._unplaced:
+            self._while_pending()
         if self._unplaced and self._idle:
             tune_controller.stop_trial(self._idle.pop()[0])
             return self._unplaced.popleft()
