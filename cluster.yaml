@@ -59,10 +59,15 @@ rsync_exclude: ["**/__pycache__"]
 initialization_commands: []
 setup_commands:
   - sudo apt-get -o DPkg::Lock::Timeout=600 update -qq
-  - sudo apt-get -o DPkg::Lock::Timeout=600 install -y -qq python3-venv
-  - python3 -m venv ~/venv
-  - ~/venv/bin/pip install --constraint ~/roulette-bench/constraints.txt ~/roulette-bench boto3
-  - grep -q venv/bin ~/.bashrc || echo 'export PATH="$HOME/venv/bin:$PATH"' >> ~/.bashrc
+  # Triton compiles C on the node, also without `compile`. uv's Python brings its own headers.
+  - sudo apt-get -o DPkg::Lock::Timeout=600 install -y -qq python3-venv gcc g++
+  # The image's Python only installs uv.
+  - /usr/bin/python3 -m venv ~/uv && ~/uv/bin/pip install --constraint ~/roulette-bench/constraints.txt uv
+  - ~/uv/bin/uv venv --managed-python --python 3.14 --allow-existing ~/bench-env
+  - >-
+    ~/uv/bin/uv pip install --python ~/bench-env/bin/python --compile-bytecode
+    --constraint ~/roulette-bench/constraints.txt --reinstall-package roulette-bench ~/roulette-bench
+  - grep -q bench-env ~/.bashrc || echo 'export PATH="$HOME/bench-env/bin:$PATH"' >> ~/.bashrc
 head_setup_commands: []
 worker_setup_commands: []
 

@@ -21,6 +21,12 @@ from ray_jobs.locations import paths_for
 
 ROULETTE = [sys.executable, "-m", "ray_jobs"]
 EPOCHS = 30
+OWN_MODEL = """
+from torch import nn
+
+def build(shape, outputs):
+    return nn.Sequential(nn.Flatten(), nn.Linear(64, 64), nn.GELU(), nn.Linear(64, outputs))
+"""
 
 
 def call(command: list[str], folder: str) -> float:
@@ -28,24 +34,35 @@ def call(command: list[str], folder: str) -> float:
 
 
 def write_suite(folder: str, seeds: int, task: str, modes: str = "[roulette, adamw]") -> list[str]:
-    Path(folder, "suite.yaml").write_text(f"seeds: {seeds}\ntasks: [{task}]\nmodes: {modes}")
+    suite = f"seeds: {seeds}\ntuning: false\ntasks: [{task}]\nmodes: {modes}"
+    Path(folder, "suite.yaml").write_text(suite)
     return [*ROULETTE, "run", "suite.yaml"]
 
 
 def short_trials(folder: str) -> None:
-    ours = write_suite(folder, 30, f"{{use: digits, epochs: {EPOCHS}}}")
-    stock = [
-        sys.executable,
-        str(Path(__file__).with_name("stock_study.py").absolute()),
-        folder,
-        "30",
-        str(EPOCHS),
-    ]
+    """With a plug-in model, each of the 60 trials gets a process of its own."""
+    Path(folder, "own.py").write_text(OWN_MODEL)
+    script = Path(__file__).with_name("stock_study.py").absolute()
+    models = {"60 short trials": "", "The same, each with a plug-in": ", model: 'own.py:build'"}
+
+    def ours(turn: str) -> list[float]:
+        return [
+            call(
+                [
+                    *write_suite(folder, 30, f"{{use: digits, epochs: {EPOCHS}{model}}}"),
+                    *("--store", f"{turn}-{number}"),
+                ],
+                folder,
+            )
+            for number, model in enumerate(models.values())
+        ]
+
     # The stock run takes minutes, so ours runs before and after the one.
-    before, theirs, after = (
-        call(command, folder) for command in (ours, stock, [*ours, "--store", "again"])
-    )
-    print(HEADING, row("60 short trials", [(before, theirs), (after, theirs)]), sep="\n")
+    before = ours("before")
+    theirs = call([sys.executable, str(script), folder, "30", str(EPOCHS)], folder)
+    print(HEADING)
+    for name, *times in zip(models, before, ours("after"), strict=True):
+        print(row(name, [(one, theirs) for one in times]))
 
 
 def busy_share(folder: str) -> None:
@@ -71,7 +88,7 @@ def _scoring_over_training(folder: str) -> float:
     task = suite.tasks[0].model_copy(update={"precision": "fp32"})
     strategy = start(Trial(task, suite.modes[0], 0, task.prepare(paths)), paths, Runtime())
     scoring = 0.0
-    for _ in range(task.epochs):
+    while not strategy.done:
         strategy.advance()
         scoring += seconds(strategy.trainer.validate)
     return scoring / strategy.trainer.seconds

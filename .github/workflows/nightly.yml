@@ -25,12 +25,12 @@ jobs:
       ROULETTE_STORE: ${{ vars.ROULETTE_STORE }}
       JOB: nightly-${{ github.run_id }}-${{ github.run_attempt }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
-          python-version: "3.12"
+          python-version: "3.14"
       - run: pip install --constraint constraints.txt 'ray[default]'
       - name: Train and check
         shell: bash

@@ -12,7 +12,7 @@ spec:
     rayVersion: "2.61.0"
     authOptions: {mode: token}
     enableInTreeAutoscaling: true
-    # Version 2 tells the driver about worker groups that have no pods yet.
+    # Version 2 says outright whether a worker group can hold a trial.
     autoscalerOptions: {version: v2}
     headGroupSpec:
       rayStartParams: {num-cpus: "0", disable-usage-stats: "true"}
@@ -21,7 +21,8 @@ spec:
           serviceAccountName: FILL-IN
           containers:
             - name: head
-              image: &image FILL-IN/roulette-bench:0.1.0
+              # Built from the Dockerfile beside this file, which has Python 3.14.
+              image: &image FILL-IN/roulette-bench
               resources:
                 limits: {cpu: "4", memory: 16Gi}
     workerGroupSpecs:

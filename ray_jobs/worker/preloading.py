@@ -36,6 +36,7 @@ def warm_up() -> None:
     for name in _ALWAYS:
         importlib.import_module(name)
     provenance.versions()
+    preload(["sklearn.metrics"])  # for the scores that end a classification trial
 
 
 def preload(modules: Iterable[str]) -> None:

@@ -23,7 +23,7 @@ _COMMANDS = (
 )
 
 
-def main(folder, dashboard_port, gcs_port, worker):
+def main(folder, dashboard_port, gcs_port, takes_jobs, worker):
     """`worker` is JSON: the resources of the one type of node that it can start."""
     address = f"127.0.0.1:{gcs_port}"
     config = {
@@ -61,7 +61,7 @@ def main(folder, dashboard_port, gcs_port, worker):
         num_cpus=0,
         num_gpus=0,
         gcs_server_port=int(gcs_port),
-        include_dashboard=True,
+        include_dashboard=takes_jobs == "True",
         dashboard_port=int(dashboard_port),
         dashboard_agent_listen_port=0,
         object_store_memory=100 << 20,

@@ -226,8 +226,9 @@ def ray_cluster(script="ray_cluster.py", *arguments, **variables):
                 process.wait(120)
 
 
-def autoscaled_cluster(version, **worker):
+def autoscaled_cluster(version, *, takes_jobs=False, **worker):
     resources = json.dumps({"object_store_memory": 100 << 20} | worker)
     switch = {"RAY_enable_autoscaler_v2": str(int(version == 2))}
     switch["ROULETTE_NODE_WAIT_SECONDS"] = "120"
-    return ray_cluster("autoscaled_cluster.py", str(free_port()), resources, **switch)
+    arguments = str(free_port()), str(takes_jobs), resources
+    return ray_cluster("autoscaled_cluster.py", *arguments, **switch)

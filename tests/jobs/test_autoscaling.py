@@ -30,7 +30,7 @@ def test_the_documented_job_gets_a_worker_whose_useless_gpu_is_left_alone(
     write(re.search(r"```yaml\n(.*?)```", page, re.S)[1], "my-suite.yaml")
     command = re.search(r"```sh\n(.*?)```", page, re.S)[1]
     command = shlex.split(command.replace("s3://my-bucket/results", str(store)))
-    with services.autoscaled_cluster(2, CPU=1, GPU=1) as cluster:
+    with services.autoscaled_cluster(2, takes_jobs=True, CPU=1, GPU=1) as cluster:
         job = subprocess.run(
             command, env=cluster.client, capture_output=True, text=True, timeout=600
         )

@@ -2,11 +2,15 @@
 
 import json
 import re
+import tomllib
 from importlib import resources
 from pathlib import Path
 
 import jsonschema
+import pytest
 from ruamel.yaml import YAML
+
+pytestmark = pytest.mark.quick
 
 ROOT = Path(__file__).parents[2]
 CLUSTER = YAML(typ="safe").load(ROOT / "cluster.yaml")
@@ -35,3 +39,24 @@ def test_the_kuberay_job_names_the_pinned_ray():
         f"ray=={job['spec']['rayClusterSpec']['rayVersion']}\n"
         in (ROOT / "constraints.txt").read_text()
     )
+
+
+@pytest.mark.parametrize(
+    ("file", "pattern"),
+    [
+        ("cluster.yaml", r"uv venv .*--python (\S+)"),
+        ("docs/examples/Dockerfile", r"FROM python:(\S+)"),
+        (".github/workflows/nightly.yml", r'python-version: "(.*)"'),
+    ],
+)
+def test_every_node_gets_the_projects_python(file, pattern):
+    wanted = (ROOT / ".python-version").read_text().split()
+    assert re.findall(pattern, (ROOT / file).read_text()) == wanted
+
+
+def test_nodes_and_images_get_every_package():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    needed = {*project["tool"]["importlinter"]["root_packages"], project["project"]["readme"]}
+    assert needed <= set(CLUSTER["file_mounts"].values())
+    copies = re.findall(r"^COPY (.*)", (ROOT / "docs/examples/Dockerfile").read_text(), re.M)
+    assert needed <= set(" ".join(copies).split())

@@ -4,6 +4,7 @@ import os
 import resource
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,7 +12,7 @@ import torch
 from analysis.errors import StudyError
 from analysis.store import Files, Store, TrialKey
 from ray_jobs.study import lease as claims
-from ray_jobs.worker.checkpoints import Checkpoint
+from ray_jobs.worker.checkpoints import Checkpoint, CheckpointPace
 from tests.jobs.studies import numbers, rows
 
 pytestmark = pytest.mark.usefixtures("no_report", "unforked")
@@ -91,6 +92,45 @@ def test_a_checkpoint_is_used_only_for_the_same_settings(write, roulette, stop_a
     stop_after(2, "_checkpoints")
     roulette(*RUN, "--store", "other")
     assert "resumes after epoch 2" in roulette(*RUN, "--store", "other").err
+
+
+def test_a_trial_that_moves_to_another_processor_names_both(
+    write, roulette, stop_after, monkeypatch
+):
+    write(SUITE)
+    monkeypatch.setattr("benchmarks.runtime.Runtime.name", lambda _: "L4")
+    stop_after(2, "_checkpoints")
+    roulette(*RUN)
+    monkeypatch.setattr("benchmarks.runtime.Runtime.name", lambda _: "A10G")
+    assert "resumes after epoch 2" in roulette(*RUN).err
+    assert sorted(row["device"] for row in rows("trials")) == ["A10G", "A10G + L4"]
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("megabytes", "latency", "fewest_saves"), [(1, 0.1, 230), (1500, 0.1, 8), (50, 5, 30)]
+)
+def test_checkpoints_take_under_3_percent_of_training_on_a_slow_store(
+    monkeypatch, megabytes, latency, fewest_saves
+):
+    """Four hours in epochs of ten seconds, at 50 MB/s, on a clock that the test turns."""
+    writing = saves = 0
+    monkeypatch.setattr(
+        "ray_jobs.worker.checkpoints.time", SimpleNamespace(monotonic=lambda: writing)
+    )
+
+    def store(size):
+        nonlocal writing
+        writing += latency + size / 50e6
+
+    pace = CheckpointPace(60, SimpleNamespace(probe=store))
+    for trained in range(10, 4 * 3600, 10):
+        if pace.is_due(10, lambda: megabytes * 10**6):
+            with pace.timing():
+                store(megabytes * 1e6)
+            saves += 1
+            assert writing < 0.03 * trained
+    assert saves >= fewest_saves
 
 
 @pytest.mark.parametrize("folder", ["trials", "epochs", "metrics"])

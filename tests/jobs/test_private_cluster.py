@@ -7,8 +7,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import torch
 
-from tests.jobs.studies import FAULTY, TINY, assert_mirrored, mlflow_runs, numbers, rows
+from tests.jobs.studies import TINY, assert_mirrored, mlflow_runs, numbers, rows
+from tests.jobs.test_isolation import CAUSES, CRASHING, assert_each_failed_alone, suite
 
 NAMESPACE = ["unshare", "--map-root-user", "--net"]
 # An interface with a default route, so that a program that wanted to leave would try.
@@ -72,7 +74,8 @@ def test_ray_gives_the_numbers_of_one_process_and_a_rerun_adds_nothing(write, sp
 def test_a_local_run_contacts_nobody_and_listens_on_loopback(write, tmp_path):
     write(TINY.replace("seeds: 2", "seeds: 1"))
     # Nothing of the tests' own precautions, nor the signs of CI that silence MLflow's telemetry.
-    environment = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
+    environment = {name: os.environ[name] for name in {"PATH", "PYTHONPATH"} & os.environ.keys()}
+    environment["HOME"] = str(tmp_path)
     trace = [
         "strace",
         "-f",
@@ -104,16 +107,32 @@ def test_a_local_run_contacts_nobody_and_listens_on_loopback(write, tmp_path):
     assert len(mlflow_runs(database())[2]) == 2
 
 
-def test_a_trial_that_keeps_killing_its_worker_is_stored_as_failed(write, spawn):
-    write(FAULTY, "faulty.py")
-    write(
-        "name: tiny\nseeds: 1\ntasks: [{use: digits, epochs: 2}]\nmodes: [adamw, {name: bad, optimizer: 'faulty.py:Dies'}]"
-    )
-    result = spawn("run", "suite.yaml")
-    assert result.code == 1
-    assert [(row["mode"], row["status"]) for row in rows("trials")] == [
-        ("adamw", "finished"),
-        ("bad", "failed"),
-    ]
-    assert "died" in rows("trials")[1]["error"]
+def test_a_hang_and_a_segfault_fail_alone_and_a_gpu_that_torch_cannot_use_is_left(write, spawn):
+    write(CRASHING, "own.py")
+    write(suite(*CAUSES, "adamw", extra="stall_seconds: 3"))
+    # Ray advertises a GPU on Apple Silicon in the same way.
+    result = spawn("run", "suite.yaml", RAY_OVERRIDE_RESOURCES='{"GPU": 1}')
+    assert result.code == 1, result.err
+    assert_each_failed_alone()
     assert_mirrored(database())
+    assert ("Training on the CPU" in result.err) != torch.cuda.is_available()
+
+
+def test_a_trial_that_keeps_losing_its_worker_ends_the_run_with_code_4(write, spawn):
+    write(
+        """
+        import psutil, torch
+
+        class Loses(torch.optim.SGD):
+            def step(self):
+                actor = psutil.Process().parent().parent()
+                assert actor.cmdline()[0].startswith("ray::TrialWorker")
+                actor.kill()
+                actor.wait()
+        """,
+        "own.py",
+    )
+    write(suite("Loses", "adamw"))
+    result = spawn("run", "suite.yaml")
+    assert (result.code, "lost a worker or its node 4 times" in result.err) == (4, True), result.err
+    assert_each_failed_alone({"Loses": "its worker or node was lost"})

@@ -18,6 +18,7 @@ from tests.jobs.studies import FAULTY, TINY, assert_mirrored, mlflow_runs, numbe
 KILLS = ("worker", "node", "SIGKILL", "SIGTERM", "SIGINT", "ray job stop")
 SLOW_SUITE = """
     seeds: {seeds}
+    tuning: false
     checkpoints: {{every_seconds: 0}}
     tasks: [{{use: digits, epochs: 20, model: 'slow.py:build'}}]
     modes: [{{use: roulette, args: {{warmup_epochs: 2}}}}, adamw-cosine]

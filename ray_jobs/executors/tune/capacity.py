@@ -97,7 +97,9 @@ def _described(cpus: float, gpus: float) -> str:
 
 def _doing(response: Response) -> str:
     if response.failure:
-        return f"The autoscaler could not start {response.failure.strip().rstrip('.')}."
+        return (
+            f"The autoscaler could not start {response.failure.rstrip('.: \n')}. Its log says more."
+        )
     if response.starting:
         return f"The autoscaler is starting {', '.join(sorted(response.starting))}."
     return "None is being started."

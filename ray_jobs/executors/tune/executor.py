@@ -105,14 +105,16 @@ class OnRay:
         import ray
 
         from ray_jobs.executors.tune.capacity import Wait
+        from ray_jobs.executors.tune.tuner import silenced
 
         cpus = self._resources.cpus
         wait = Wait(cpus, runtime.gpus, self._say)
         ask = ray.remote(num_cpus=cpus, num_gpus=runtime.gpus, max_calls=1)
         answer = ask(lambda: question()).remote()
         try:
-            while not ray.wait([answer], timeout=0.25)[0]:
-                wait.look(is_first=True)
+            with silenced():
+                while not ray.wait([answer], timeout=0.25)[0]:
+                    wait.look(is_first=True)
             return ray.get(answer)
         except ray.exceptions.RayTaskError as error:
             raise InputError(f"a worker cannot run this study: {error.cause}") from None

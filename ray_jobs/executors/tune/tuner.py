@@ -7,7 +7,7 @@ import re
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -70,7 +70,7 @@ def run_on_tune(
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         )
-        with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):  # noqa: PTH123
+        with silenced():
             tuner.fit()
     if lost := scheduler.lost:
         raise ClusterError(
@@ -78,6 +78,13 @@ def run_on_tune(
             f"{RESTARTS + 1} times in a row with no new checkpoint. The same command takes the "
             "study up where it is."
         )
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """Ray prints to stdout, where our results go: pages of its log for each node that is lost."""
+    with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):  # noqa: PTH123
+        yield
 
 
 class _Unpickled:
