@@ -18,7 +18,7 @@ from benchmarks.errors import InputError
 from benchmarks.plugins.inputs import InputRecorder
 from benchmarks.runtime import Runtime
 from benchmarks.training import conclude, start
-from benchmarks.training.strategies.base import SingleRun
+from benchmarks.training.strategies.fixed import FixedRun
 from benchmarks.trial import canonical, identity_of
 from ray_jobs.job import Job, Update
 from ray_jobs.locations import on_this_node
@@ -87,7 +87,7 @@ class _Attempt:
             return
         if self._notes:
             yield self._update()
-        if isinstance(strategy, SingleRun):
+        if isinstance(strategy, FixedRun):
             _ = strategy.optimizer  # Building it is start-up, and so no stall.
         while not strategy.done:
             self._train_a_slice()

@@ -94,6 +94,15 @@ def test_a_checkpoint_is_used_only_for_the_same_settings(write, roulette, stop_a
     assert "resumes after epoch 2" in roulette(*RUN, "--store", "other").err
 
 
+def test_one_shot_resumes_after_its_scouts(write, roulette, stop_after):
+    write(SUITE.replace("ror-sp", "one-shot").replace("- {use: roulette", "# {use: roulette"))
+    assert roulette(*RUN, "--store", "calm").code == 0
+    stop_after(1, "_checkpoints")
+    roulette(*RUN)
+    assert "resumes after epoch 1" in roulette(*RUN).err
+    assert numbers() == numbers(store="calm")
+
+
 def test_a_trial_that_moves_to_another_processor_names_both(
     write, roulette, stop_after, monkeypatch
 ):
