@@ -191,6 +191,33 @@ def test_an_unreadable_file_is_refused_with_its_cause(tmp_path, content, message
         load_suite(str(tmp_path / "bad.yaml"))
 
 
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"use": "digits", "steps": 90}, {"epochs": None, "steps": 90}),
+        ({"use": "shakespeare", "epochs": 2}, {"epochs": 2, "steps": None, "eval_every": None}),
+        ({"use": "digits", "workload": "a.py:f"}, {"dataset": None, "model": None, "epochs": 50}),
+        ({"name": "mnist", "workload": "a.py:f", "steps": 9}, {"batch_size": 128, "targets": ()}),
+    ],
+)
+def test_another_budget_or_workload_displaces_the_built_ins(change, expected):
+    (task,) = load_suite({"tasks": [change], "modes": ["adamw"]}).suite.tasks
+    assert {key: getattr(task, key) for key in expected} == expected
+
+
+def test_a_text_file_displaces_the_built_in_text():
+    change = {"use": "shakespeare", "dataset": {"text": "mine.txt"}}
+    (task,) = load_suite({"tasks": [change], "modes": ["adamw"]}).suite.tasks
+    assert (task.dataset.name, str(task.dataset.text), task.model.name) == (None, "mine.txt", "gpt")
+
+
+@pytest.mark.parametrize("name", ["soap", "ademamix", "prodigy", "schedule-free", "MARS"])
+def test_todays_optimizers_are_modes_with_a_range_to_search(name):
+    (mode,) = load_suite({"tasks": ["digits"], "modes": [name]}).suite.modes
+    low, high = mode.search["lr"].loguniform
+    assert low < (1 if name == "prodigy" else 3e-3) < high
+
+
 def test_a_mistyped_suite_name_gets_the_nearest():
     with pytest.raises(InputError, match="Did you mean 'quickstart'"):
         load_suite("quikstart")

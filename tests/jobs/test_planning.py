@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from analysis.store import Store
+from analysis.store import Store, TrialKey
 from ray_jobs.executors.in_process import InProcess
 from tests.jobs.studies import numbers, rows, stop_at
 
@@ -126,6 +126,26 @@ def test_a_grid_is_recorded_and_grows_without_retraining(write, roulette):
     ]
     lrs = {mode.name: mode.grid.values["lr"] for mode in manifest().modes}
     assert {row["mode"]: row["lr"] for row in rows("epochs")} == lrs
+
+
+def test_a_trial_that_a_later_fix_touches_is_refused_and_the_others_stay(write, roulette):
+    write("""
+        name: tiny
+        seeds: 1
+        tuning: false
+        tasks: [{use: digits, epochs: 4}]
+        modes: [adamw, {use: roulette, args: {warmup: plateau}}]
+    """)
+    roulette(*RUN)
+    folder = Store("results").folder("tiny")
+    for row in rows("trials"):
+        folder.write("trials", TrialKey.of(row), [row | {"revision": None}])
+    refused = roulette(*RUN)
+    assert (refused.code, "--replace" in refused.err, "adamw" in refused.err) == (2, True, False)
+    assert "roulette: trained by an earlier version, and a plateau warm-up now ends" in refused.err
+    lent = roulette(*RUN, "--study", "next", "--reuse", "tiny").err
+    assert "1 trial to train, 0 already stored, 1 reused" in lent
+    assert "1 trial to train, 1 already stored" in roulette(*RUN, "--replace").err
 
 
 class TestStudiesThatStayAsTheyAre:

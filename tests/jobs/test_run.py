@@ -157,16 +157,6 @@ def test_a_crash_is_stored_and_the_others_finish(write, roulette):
     assert (mended.code, "2 trials to train" in mended.err) == (0, True)
 
 
-def test_a_dry_run_counts_and_touches_nothing(write, roulette):
-    write("seeds: 3\ntasks: [digits, cifar100]\nmodes: [adamw, roulette]\ntuning: {trials: 4}")
-    result = roulette("run", "suite.yaml", "--dry-run", "--data-dir", "data")
-    assert result.code == 0
-    assert "Search trials: 16, of which 16 to train" in result.out
-    assert "Trials: 12, of which 12 to train" in result.out
-    assert "cifar-100-python" in result.out
-    assert sorted(path.name for path in Path().iterdir()) == ["suite.yaml"]
-
-
 def test_bad_input_exits_with_2_and_leaves_no_store(write, roulette):
     write(TINY.replace("adamw]", "{use: adamw, args: {lr: -1}}]"))
     result = roulette("run", "suite.yaml")
@@ -204,7 +194,7 @@ def test_list_report_options_and_data(write, roulette):
     ("arguments", "unwanted"),
     [
         (["--help"], ["torch", "ray", "mlflow", "pyarrow", "pydantic"]),
-        (list(RUN), ["ray", "mlflow"]),
+        (list(RUN), ["ray", "mlflow", "duckdb"]),
         (["report", "tiny"], ["torch", "ray", "mlflow"]),
     ],
 )

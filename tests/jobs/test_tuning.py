@@ -60,7 +60,7 @@ def test_budgets_are_equal_seeds_apart_and_the_best_on_validation_wins(write, ro
 
 @pytest.mark.usefixtures("no_report")
 class TestSearch:
-    def test_it_never_reads_the_test_set(self, write, roulette, monkeypatch):
+    def test_it_never_reads_the_test_set(self, write, roulette, monkeypatch, unforked):
         write(SUITE)
         scoring, searches_ended = ImageFeed.scoring, []
 
@@ -186,7 +186,7 @@ class TestDefaultSearch:
               - {use: sgd, per_task: {a: {lr: 0.07}}}
               - {use: lion, grid: {lr: [0.003]}}
               - {name: own, optimizer: 'mine.py:without_lr'}
-              - {use: roulette-fast, args: {pool: [{name: adamw, args: {lr: 0.004}}]}}
+              - {use: roulette, args: {pool: [adam, {name: adamw, args: {lr: 0.004}}]}}
         """)
         assert roulette(*RUN).code == 0
         assert {(row["task"], row["mode"][:5]) for row in search_rows("trials")} == {("b", "sgd #")}
