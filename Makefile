@@ -1,9 +1,11 @@
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
 BIN := .venv/bin
 VERSION := $(shell cat .python-version)
 IS_VERSION := -c 'import sys; sys.exit("%d.%d" % sys.version_info[:2] != "$(VERSION)")'
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: install demo quick test lint perf gpu other-python
+.PHONY: install demo quick test lint perf other-python gpu gpu-tests gpu-steps gpu-epochs gpu-paper has-gpu
 
 install: .venv/.installed
 
@@ -25,8 +27,9 @@ endif
 	@$(INSTALL) --compile-bytecode --editable '.[dev]'
 	@touch $@
 
+# If another version left a quickstart here, its rows are set aside.
 demo: install
-	$(BIN)/roulette run quickstart
+	$(BIN)/roulette run quickstart --replace
 
 quick: install
 	$(BIN)/pytest -m quick
@@ -44,7 +47,7 @@ lint: install
 .venv/author: | install
 	$(INSTALL) --no-deps --target $@ optiroulette==0.1.0
 
-perf gpu: export PYTHONPATH := $(CURDIR)/.venv/author
+perf gpu-epochs: export PYTHONPATH := $(CURDIR)/.venv/author
 
 perf: .venv/author
 	$(BIN)/python perf/epochs.py --workers 0 1
@@ -55,9 +58,22 @@ perf: .venv/author
 	$(BIN)/python perf/step_overhead.py
 	$(BIN)/python perf/report_scale.py
 
-gpu: .venv/author
-	$(BIN)/python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "torch sees no GPU")'
-	$(BIN)/pytest tests/core tests/benchmarks
-	$(BIN)/python perf/epochs.py --device cuda --workers 4 8
-	$(BIN)/python perf/epochs.py --device cuda --workers 4 8 --compile
-	$(BIN)/roulette run docs/examples/cifar100-milestones.yaml --no-ray
+# Each part takes a few minutes, needs no Ray or MLflow, and leaves its results in results/gpu.
+# A trial of the paper's task resumes, so `make gpu-paper` can be stopped and run again.
+gpu: gpu-tests gpu-steps gpu-epochs gpu-paper
+
+gpu-tests: has-gpu
+	$(BIN)/pytest -m gpu --junitxml results/gpu/tests.xml
+
+gpu-steps: has-gpu
+	$(BIN)/python perf/gpu.py | tee results/gpu/steps.md
+
+gpu-epochs: has-gpu .venv/author
+	$(BIN)/python perf/epochs.py --device cuda --workers 8 | tee results/gpu/epochs.md
+
+gpu-paper: has-gpu
+	$(BIN)/roulette run docs/examples/cifar100-paper.yaml --no-ray --store results/gpu
+
+has-gpu: install
+	@$(BIN)/python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "torch sees no GPU")'
+	@mkdir -p results/gpu

@@ -28,6 +28,13 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_runtest_setup(item):
+    import torch
+
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     os.environ["ROULETTE_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))

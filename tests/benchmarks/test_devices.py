@@ -28,11 +28,6 @@ MODES = [
 ]
 
 
-def needs_a_gpu(test):
-    skip = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-    return pytest.mark.gpu(skip(test))
-
-
 @pytest.fixture
 def around_steps(monkeypatch):
     """Opens a block around each interval's steps and the reading of their batches."""
@@ -108,7 +103,7 @@ def test_the_trace_notices_a_host_sync(write, traced):
     assert faults == {"aten._local_scalar_dense.default waits for the device"}
 
 
-@needs_a_gpu
+@pytest.mark.gpu
 @pytest.mark.parametrize("mode", MODES)
 def test_no_step_waits_for_a_gpu(around_steps, train, mode):
     @contextmanager
@@ -147,7 +142,7 @@ CARELESS = """
 """
 
 
-@needs_a_gpu
+@pytest.mark.gpu
 @pytest.mark.parametrize(
     ("mode", "task", "precision", "replays"),
     [
@@ -173,7 +168,7 @@ def test_a_cuda_graph_gives_the_plain_passs_numbers(
     assert losses(graphed) == losses(train(mode, task, gpus=1, precision=precision))
 
 
-@needs_a_gpu
+@pytest.mark.gpu
 @pytest.mark.parametrize("mode", MODES)
 def test_resuming_on_a_gpu_changes_nothing(begin, train, mode):
     strategy = begin(mode, IMAGES, gpus=1, precision="bf16")
@@ -190,7 +185,7 @@ def test_resuming_on_a_gpu_changes_nothing(begin, train, mode):
     assert conclude(strategy).metrics == conclude(whole).metrics
 
 
-@needs_a_gpu
+@pytest.mark.gpu
 def test_fp32_on_a_gpu_follows_the_cpu(train):
     on_gpu, on_cpu = (train("sgd", IMAGES, gpus=gpus) for gpus in (1, 0))
     assert losses(on_gpu)[0] == pytest.approx(losses(on_cpu)[0], rel=1e-4)

@@ -16,7 +16,7 @@ from roulette_core import Roulette, WeightAverage
 
 DEVICES = [
     0,
-    pytest.param(1, marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")),
+    pytest.param(1, marks=pytest.mark.gpu),
 ]
 ROULETTE = "{use: roulette, args: {warmup_epochs: 1}}"
 DROPOUT_TASK = "{use: digits, epochs: 6, model: 'model.py:build', augment: {crop: 1}}"

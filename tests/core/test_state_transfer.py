@@ -173,7 +173,7 @@ def test_an_evicted_member_is_freed(problem):
     assert state_size(optimizer) == 2
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 def test_idle_members_hold_no_gpu_memory():
     param = torch.zeros(2**20, device="cuda")
     param.grad = torch.ones_like(param)

@@ -93,7 +93,7 @@ def test_nothing_is_read_back_from_the_device(recipe, splits, open_feed):
     assert {tensor.device.type for batch in batches for tensor in batch[:2]} == {"meta"}
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 @every_recipe
 def test_a_gpu_gives_the_cpus_batches(recipe, splits, open_feed):
     cpu, gpu = (open_feed(SVHN, recipe, device=d).training(BATCHES, 0) for d in ("cpu", "cuda"))
