@@ -7,7 +7,7 @@ from torch.optim.optimizer import ParamsT
 
 
 class SignMomentum(torch.optim.Optimizer):
-    """Moves each weight by the rate, against the sign of its average gradient."""
+    """Moves each weight by the learning rate, against the sign of its average gradient."""
 
     def __init__(self, params: ParamsT, lr: float = 1e-3, momentum: float = 0.9) -> None:
         super().__init__(params, {"lr": lr, "momentum": momentum})

@@ -12,5 +12,4 @@ modes:
   - roulette
   - name: sign-momentum
     optimizer: sign_momentum.py:SignMomentum
-    args: {lr: 3e-3}
     schedule: cosine
