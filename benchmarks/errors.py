@@ -1,4 +1,4 @@
-"""The error for input that the user can mend, and its wording."""
+"""The error for input that the user can correct, and its wording."""
 
 import difflib
 from collections.abc import Iterable

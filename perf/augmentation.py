@@ -1,4 +1,4 @@
-"""An epoch of batches from our feed, against torchvision's transforms in a DataLoader.
+"""An epoch of batches from our pipeline, against torchvision's transforms in a DataLoader.
 
 Both sides start from decoded images and end with float batches on the device. The stock side runs
 on Pillow images and on tensors, with each number of loader workers, and its fastest form counts.
@@ -116,14 +116,14 @@ def our_epoch(
     # One row more, for validation to take.
     train, labels = np.concatenate([images, images[:1]]), np.arange(len(images) + 1) % 2
     np.savez(folder / "x.npz", x_train=train, y_train=labels, x_test=train[:2], y_test=labels[:2])
-    feed = ImageSource(path="x.npz", normalize=bool(recipe.on_floats)).open(
+    data = ImageSource(path="x.npz", normalize=bool(recipe.on_floats)).open(
         Paths(folder, str(folder), folder / "cache"),
         validation=Holdout(size=1),
         seed=0,
         augmentation=Augmentation(**recipe.ours),
         device=device,
     )
-    return lambda: feed.training(torch.randperm(feed.train_size).split(BATCH), 0)
+    return lambda: data.training(torch.randperm(data.train_size).split(BATCH), 0)
 
 
 def seconds(epoch: Epoch, device: torch.device) -> float:

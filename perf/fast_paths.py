@@ -45,9 +45,9 @@ PATHS: dict[str, dict[str, Any]] = {
     "bf16, compiled": {"precision": "bf16", "compile": True},
 }
 PLAIN = {
-    "benchmarks.training.passes.use_onednn": None,
+    "benchmarks.workloads.supervised.workload.use_onednn": None,
     "roulette_core.optimizers.building.fast_kernels": {},
-    "roulette_core.optimizers.patches.bundled.Bundled._fits": False,
+    "roulette_core.optimizers.patches.flat_step.FlatStep._fits": False,
 }
 
 
@@ -70,7 +70,7 @@ def main() -> None:
     parser.add_argument("--data-dir", default=os.environ.get("ROULETTE_DATA_DIR"))
     options = parser.parse_args()
     paths = paths_for(Path.cwd(), options.data_dir)
-    print("| task | path | accuracy, % | less the plain path's (95% interval) |")
+    print("| task | path | accuracy, % | minus the plain path's (95% interval) |")
     print("| --- | --- | --- | --- |")
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
         for name in TASKS:

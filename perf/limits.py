@@ -6,10 +6,12 @@ from collections import Counter
 from pathlib import Path
 
 import torch
-from benchmarks.training.effort import counting_products
-from epochs import AGAINST_STOCK, ROULETTE, TURNS, Bench
+from epochs import AGAINST_STOCK, TURNS, Bench
+from ours import ROULETTE
 from timing import seconds
 from torch.profiler import profile
+
+from benchmarks.training.cost import counting_products
 
 KINDS = {
     "products": ("convolution", "::mm", "::addmm"),
@@ -26,7 +28,7 @@ def peak(dtype: torch.dtype) -> float:
 
 
 def main() -> None:
-    options = argparse.Namespace(device="cpu", compile=False)
+    options = argparse.Namespace(device="cpu", cores=1)
     print("| ms a step | " + " | ".join(COLUMNS) + " | products, GFLOP/s | ms at the peak |")
     print("| --- " * (len(COLUMNS) + 3) + "|")
     with tempfile.TemporaryDirectory() as folder:
@@ -37,8 +39,8 @@ def main() -> None:
             strategy, _ = bench.ours(work, ROULETTE)
             trainer, top = strategy.trainer, peak(torch.bfloat16)
             with counting_products(trainer.model) as counts:
-                examples = trainer.try_a_batch()
-            operations = 2 * _PASSES * sum(counts) / examples * strategy.trial.task.batch_size / 1e9
+                trainer.loss(next(trainer.workload.batches(trainer.sampling, 0))[0])
+            operations = 2 * _PASSES * sum(counts) / 1e9
             for _ in range(TURNS + 1):
                 strategy.advance()
             spent: Counter[str] = Counter()
@@ -52,7 +54,7 @@ def main() -> None:
                 for kind, words in KINDS.items():
                     if any(word in event.key for word in words):
                         spent[kind] += event.self_cpu_time_total / 1e6
-            each = {kind: spent[kind] / TURNS / trainer.steps_per_epoch for kind in COLUMNS}
+            each = {kind: spent[kind] / TURNS / trainer.budget.eval_every for kind in COLUMNS}
             cells = [f"{1e3 * value:.3g}" for value in each.values()]
             cells += [f"{operations / each['products']:.0f} of {top:.0f}"]
             print(f"| {name} | {' | '.join(cells)} | {1e3 * operations / top:.3g} |", flush=True)

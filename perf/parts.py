@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from own_workload import own_workload
 from PIL import Image
 from report_scale import generate
 from timing import HEADING, row, seconds
@@ -102,7 +103,7 @@ class Textbook(nn.Module):
 
 def claims_models(folder: Path) -> Rows:
     blocks = [Block(size, True) for size in (6, 11, 2, 22)] + [Block(16, False)] * 5
-    feed: Any = SimpleNamespace(blocks=blocks, outputs=1, target_scale=1)
+    data: Any = SimpleNamespace(blocks=blocks, outputs=1, target_scale=1)
 
     def passes(model: nn.Module, inputs: torch.Tensor) -> Work:
         return lambda: [model(inputs).sum().backward() for _ in range(20)]
@@ -112,15 +113,15 @@ def claims_models(folder: Path) -> Rows:
         weights = [torch.eye(block.size)[x] for block, x in zip(blocks, levels.T, strict=True)]
         yield (
             f"20 passes of {kind.__name__}, batch {batch:,}; torch's layers",
-            passes(kind().build(feed), torch.cat(weights, 1).T.contiguous().T),
+            passes(kind().build(data), torch.cat(weights, 1).T.contiguous().T),
             passes(Textbook(blocks, attends=kind is ClaimsTransformer), levels),
         )
 
 
 def resnets() -> Iterator[tuple[str, nn.Module]]:
-    feed: Any = SimpleNamespace(input_shape=(3, 32, 32), outputs=100)
+    data: Any = SimpleNamespace(input_shape=(3, 32, 32), outputs=100)
     for depth, width in ((20, 16), (110, 64)):
-        yield f"ResNet-{depth} at width {width}", ResNet(depth=depth, width=width).build(feed)
+        yield f"ResNet-{depth} at width {width}", ResNet(depth=depth, width=width).build(data)
 
 
 def scouts(folder: Path) -> Rows:
@@ -164,7 +165,7 @@ def mirror(folder: Path) -> Rows:
 
     def ours(study: Any) -> None:
         study.write_manifest(study.manifest().model_copy(update={"id": f"study-{next(FRESH)}"}))
-        StudyMirror(study, tracking, lambda: None).update()
+        deque(StudyMirror(study, tracking).update(), maxlen=0)
 
     def stock(study: Any) -> None:
         for _, trial in study.read("epochs").to_pandas().groupby(["mode", "seed"]):
@@ -182,7 +183,7 @@ def mirror(folder: Path) -> Rows:
         )
 
 
-PARTS = (image_files, table_files, claims_models, scouts, checkpoints, mirror)
+PARTS = (own_workload, image_files, table_files, claims_models, scouts, checkpoints, mirror)
 
 
 def main() -> None:

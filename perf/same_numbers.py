@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 ROOT = Path(__file__).absolute().parents[1]
-FOLDERS = ("epochs", "metrics", "events", "rounds", "roc")
+FOLDERS = ("epochs", "metrics", "events", "rounds", "roc", "trials")
 
 
 def write_inputs(folder: Path) -> None:
@@ -38,6 +38,8 @@ def differences(before: Path, after: Path) -> tuple[int, list[tuple[str, str]]]:
     for name in FOLDERS:
         old, new = (pd.read_parquet(store / "recorded" / name) for store in (before, after))
         old = old.drop(columns=["train_seconds", "ended_at"], errors="ignore")
+        if name == "trials":
+            old = old[["task", "mode", "seed", "status", "best_epoch", "identity"]]
         both = pd.concat([old.drop_duplicates(), new[old.columns].drop_duplicates()])
         found |= set(both.drop_duplicates(keep=False)[["task", "mode"]].itertuples(False, None))
         rows += len(old)

@@ -2,6 +2,7 @@
 
 import io
 
+import numpy as np
 import pytest
 import torch
 
@@ -88,7 +89,9 @@ def test_an_optimizer_that_saves_its_state_resumes_exactly(write, begin):
 
 
 @pytest.mark.filterwarnings("ignore:Full backward hook")
-def test_hooks_may_view_what_a_convolution_takes_and_its_gradient(write, begin):
+def test_hooks_may_view_what_a_convolution_takes_and_its_gradient(write, begin, tmp_path):
+    colours = np.random.default_rng(0).integers(0, 256, (40, 8, 8, 3), np.uint8)
+    np.savez(tmp_path / "colours.npz", images=colours, labels=np.arange(40) % 2)
     write(
         """
         import torch
@@ -106,7 +109,9 @@ def test_hooks_may_view_what_a_convolution_takes_and_its_gradient(write, begin):
         """,
         "kfac.py",
     )
-    task = "{use: digits, epochs: 1, model: {name: convnet, widths: [4, 4]}}"
+    task = (
+        "{name: x, dataset: {path: colours.npz}, epochs: 1, model: {name: convnet, widths: [4, 4]}}"
+    )
     hooked = val_losses(begin("{name: x, optimizer: 'kfac.py:hooked'}", task))
     plain = val_losses(begin("{name: x, optimizer: sgd, args: {lr: 0.1}}", task))
     assert hooked == pytest.approx(plain, rel=1e-4)

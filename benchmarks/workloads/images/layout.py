@@ -2,7 +2,8 @@
 
 oneDNN's weight gradient of a strided 1x1 convolution overruns a buffer when the input is
 channels-last and has fewer channels than a vector holds (its issue 6035). That crashes, hangs, or
-gives a wrong gradient with no error.
+gives a wrong gradient with no error. With AVX2 it takes under 8 channels; with AVX-512 under 16,
+and a second thread.
 """
 
 from typing import Any
