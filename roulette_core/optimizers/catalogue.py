@@ -9,19 +9,20 @@ _CLASSES = {
         "Adadelta Adafactor Adagrad Adam Adamax AdamW ASGD NAdam RAdam RMSprop Rprop SparseAdam"
     ),
     "torch_optimizer": (
-        "A2GradExp A2GradInc A2GradUni AccSGD AdaMod AdamP AggMo Apollo DiffGrad LARS MADGRAD"
-        " NovoGrad PID QHAdam QHM SGDP SGDW Shampoo SWATS Yogi"
+        "A2GradExp A2GradInc A2GradUni AccSGD AdaMod AggMo Apollo DiffGrad LARS MADGRAD"
+        " NovoGrad PID QHAdam QHM SGDW Shampoo Yogi"
     ),
     "roulette_core.optimizers.patches.torch_optim": "AMSGrad LBFGS SGD",
     "roulette_core.optimizers.muon": "Muon",
     "roulette_core.optimizers.patches.third_party": (
-        "AdaBelief AdaBound Adahessian Adan Lamb Lion Lookahead Ranger RangerQH RangerVA"
+        "AdaBelief AdaBound Adahessian AdamP Adan Lamb Lion Lookahead Ranger RangerQH RangerVA"
+        " SGDP SWATS"
     ),
     # All of pytorch-optimizer whose name is not taken above.
     "roulette_core.optimizers.patches.pytorch_optimizers": (
         "A2Grad AdaGC AdaGO Adai Adalite AdamC AdamG AdamMini AdamS AdaMuon AdamWSN AdaNorm"
         " AdaPNM AdaShift AdaSmooth AdaTAM AdEMAMix ADOPT Aida Alice AliG Amos Ano ApolloDQN"
-        " AvaGrad BCOS BSAM CAME Conda DAdaptAdaGrad DAdaptAdam DAdaptAdan DAdaptLion DAdaptSGD"
+        " AvaGrad BCOS CAME Conda DAdaptAdaGrad DAdaptAdam DAdaptAdan DAdaptLion DAdaptSGD"
         " DASH DualAdam EmoFact EmoLynx EmoNavi EXAdam FAdam Fira FlashAdamW FOCUS Fromage FTRL"
         " GaLore Grams Gravity GrokFastAdamW Kate KLShampoo KLSOAP Kron LaProp Magma MARS MSVAG"
         " Nero NorMuon PAdam PNM Prodigy RACS Ranger21 ROSE SaRA ScalableShampoo ScheduleFreeAdamW"
@@ -41,6 +42,7 @@ _PATHS = {
 UNFIT = {
     "adalomo": "updates the weights inside a backward pass of its own",
     "lomo": "updates the weights inside a backward pass of its own",
+    "bsam": "needs the size of the training set",
     "demo": "needs several processes",
     "distributedmuon": "needs several processes",
     "lorarite": "takes only the pairs of LoRA's factors",

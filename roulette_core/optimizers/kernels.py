@@ -39,7 +39,9 @@ def fast_kernels(
 def cpu_has_bf16() -> bool:
     """Whether it multiplies in bfloat16 natively."""
     capabilities = torch.cpu.get_capabilities()
-    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+    native = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
+    # oneDNN does the products, and ONEDNN_MAX_CPU_ISA can keep it from those instructions.
+    return bool(native and torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 def _fusable(param: torch.Tensor) -> bool:

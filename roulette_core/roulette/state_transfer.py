@@ -7,18 +7,27 @@ from torch.optim import Optimizer
 
 from roulette_core.optimizers.capabilities import class_names, set_mode
 
-# State that is a copy of the weights: Ranger's and Lookahead's slow ones, Schedule-Free's iterate.
+# State that is a copy of the weights, such as Lookahead's slow ones or Schedule-Free's iterate.
 _WEIGHT_COPIES = {
-    "Ranger": "slow_buffer",
-    "RangerQH": "slow_buffer",
-    "RangerVA": "slow_buffer",
-    "Lookahead": "slow_param",
-    "AdamWScheduleFree": "z",
-    "RAdamScheduleFree": "z",
-    "SGDScheduleFree": "z",
+    kind: key
+    for key, kinds in {
+        "slow_buffer": "Ranger RangerQH RangerVA",
+        "slow_param": "Lookahead",
+        "lookahead_params": "Ranger21",
+        "z": "AdamWScheduleFree RAdamScheduleFree SGDScheduleFree"
+        " ScheduleFreeAdamW ScheduleFreeRAdam ScheduleFreeSGD",
+        "p0": "Prodigy",
+        "prev_param": "AdaSmooth",
+        "mov_avg_param": "SRMM",
+        "shadow": "EmoFact EmoLynx EmoNavi",
+    }.items()
+    for kind in kinds.split()
 }
 # All the state of these describes one path through the weights, so it cannot outlive a pause.
-_PATH_BOUND = {"A2GradExp", "A2GradInc", "A2GradUni", "AccSGD", "LBFGS", "MADGRAD"}
+_PATH_BOUND = {
+    *("A2Grad", "A2GradExp", "A2GradInc", "A2GradUni", "AccSGD", "DAdaptAdaGrad", "DAdaptSGD"),
+    *("FOCUS", "FTRL", "LBFGS", "MADGRAD", "SPlus"),
+}
 
 _FIRST_MOMENTS = ("exp_avg", "m")
 _SECOND_MOMENTS = ("exp_avg_sq", "exp_avg_var", "n")

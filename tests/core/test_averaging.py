@@ -7,6 +7,8 @@ from torch.optim.swa_utils import update_bn
 
 from roulette_core import WeightAverage
 
+pytestmark = pytest.mark.quick
+
 
 def network():
     torch.manual_seed(0)

@@ -1,7 +1,10 @@
 import copy
 import inspect
+import itertools
 import pickle
+import random
 
+import numpy as np
 import pytest
 import torch
 import torch_optimizer
@@ -11,6 +14,8 @@ from torch.optim import Optimizer
 from roulette_core import (
     MEMBERS,
     Member,
+    Resampling,
+    ResamplingSettings,
     Roulette,
     build_optimizer,
     evaluation_weights,
@@ -25,10 +30,12 @@ DENSE = sorted({*MEMBERS, *optimizer_names()} - {"sparseadam", *UNFIT})
 # What they cannot do without, or need in order to move so small a model in so few steps.
 NEEDED = {
     "adashift": {"keep_num": 2},
-    "bsam": {"num_data": 80},
     "ranger21": {"num_iterations": 20},
     "sara": {"threshold": 0.2, "lr": 1e-3},
+    "schedulefreeradam": {"silent_sgd_phase": False},
 }
+
+pytestmark = pytest.mark.quick
 
 
 def named(name):
@@ -73,6 +80,48 @@ def test_every_optimizer_resumes_copies_and_matches_its_pool_of_one(name, proble
     assert torch.equal(resumed.train(fresh, 4), end)
     assert torch.equal(copied.train(twin, 4), end)
     assert torch.equal(pooled.train(roulette, 8), end)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", DENSE)
+def test_every_optimizer_scouts_with_any_kind_of_weight_and_spares_the_generators(name):
+    """Channels-last kernels, an embedding, a norm, a scalar, and a layer that is never used."""
+    torch.manual_seed(0)
+    layers = nn.Embedding(7, 4), nn.Conv2d(4, 4, 2), nn.BatchNorm2d(4), nn.Linear(4, 3)
+    table, convolution, norm, head = layers
+    model = nn.ModuleList([nn.Linear(2, 2), *layers]).to(memory_format=torch.channels_last)
+    model.gain = nn.Parameter(torch.tensor(1.0))
+    used = [model.gain, *model[1:].parameters()]
+    tokens, labels, untouched = torch.randint(7, (6, 3, 3)), torch.arange(6) % 3, []
+
+    def loss():
+        features = norm(convolution(table(tokens).movedim(-1, 1))).tanh().mean((2, 3))
+        return nn.functional.cross_entropy(model.gain * head(features), labels)
+
+    def train_epoch(optimizer, epoch):
+        def closure():
+            value = loss()
+            grads = torch.autograd.grad(value, used, create_graph=needs_graph(optimizer))
+            for param, grad in zip(used, grads, strict=True):
+                param.grad = torch.empty_like(param).copy_(grad)
+            return value
+
+        before = generators()
+        for _ in range(2):
+            optimizer.step(closure)
+        untouched.append(generators() == before)
+
+    start, scores = convolution.weight.clone(), itertools.count()
+    settings = ResamplingSettings(candidates=[named(name)], round_epochs=1, max_epochs=2)
+    search = Resampling(model, settings, train_epoch=train_epoch, score=scores.__next__)
+    assert [search.run_round().kept for _ in range(2)] == untouched == [True, True]
+    assert convolution.weight.is_contiguous(memory_format=torch.channels_last)
+    assert not torch.equal(convolution.weight, start)
+
+
+def generators():
+    numpy = np.random.get_state()[2]  # noqa: NPY002
+    return torch.get_rng_state().tolist(), random.getstate(), numpy
 
 
 @pytest.mark.parametrize("name", MEMBERS)

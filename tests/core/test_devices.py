@@ -1,5 +1,8 @@
 """What a step and a load cost on a GPU, counted on the meta device."""
 
+import os
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -98,6 +101,23 @@ def test_loading_keeps_float32_state_of_bfloat16_weights(through_file):
         for before, after in zip(saved.state.values(), loaded.state.values(), strict=True):
             assert after[key].dtype == torch.float32
             assert torch.equal(after[key], before[key])
+
+
+@pytest.mark.quick
+@pytest.mark.filterwarnings("ignore:Optimizer.load_state_dict currently casts")
+def test_state_follows_weights_whose_type_has_changed(through_file):
+    saved = build_optimizer("adamw", small(torch.float32, "cpu"))
+    saved.step()
+    loaded = build_optimizer("adamw", small(torch.float64, "cpu"))
+    loaded.load_state_dict(through_file(saved.state_dict()))
+    loaded.step()
+    assert {state["exp_avg"].dtype for state in loaded.state.values()} == {torch.float64}
+
+
+def test_a_cpu_that_onednn_is_held_to_avx2_on_has_no_bf16():
+    code = "from roulette_core.optimizers.kernels import cpu_has_bf16; print(cpu_has_bf16())"
+    capped = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=capped) == b"False\n"
 
 
 @pytest.mark.quick

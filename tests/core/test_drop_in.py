@@ -10,6 +10,8 @@ from torch.optim import lr_scheduler
 
 from roulette_core import Member, Roulette, build_optimizer
 
+pytestmark = pytest.mark.quick
+
 RATES = {
     "sgd": 0.1,
     "adam": 1e-3,

@@ -10,6 +10,8 @@ from scipy.stats import chisquare
 from roulette_core import Event, RouletteSettings, Timetable
 from roulette_core.roulette.policy import Policy
 
+pytestmark = pytest.mark.quick
+
 SIX = {"nadam", "adam", "adamw", "ranger", "adan", "lion"}
 seeded = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 seeds = st.integers(0, 2**32 - 1)

@@ -16,6 +16,8 @@ from roulette_core import (
     one_shot,
 )
 
+pytestmark = pytest.mark.quick
+
 
 def sgd(name, lr, **args):
     return Member(name=name, optimizer="sgd", args={"lr": lr, **args})

@@ -8,6 +8,8 @@ import torch
 
 from roulette_core import MEMBERS, Member, ResamplingSettings, RouletteSettings, improves
 
+pytestmark = pytest.mark.quick
+
 
 def test_a_string_means_the_presets_member_before_the_librarys_defaults():
     adamw, yogi = RouletteSettings(pool=["AdamW", "yogi"]).pool

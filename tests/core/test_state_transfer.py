@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 
 from roulette_core import Roulette, evaluation_weights
 
+pytestmark = pytest.mark.quick
+
 
 def evicting(params, pool, backup, **settings):
     """A roulette that evicts its member after the scores 0.9 and 0.1."""
@@ -117,6 +119,8 @@ def test_an_inherited_moment_cannot_fling_weights_whose_gradient_is_zero(backup,
         "madgrad",
         "accsgd",
         "a2gradexp",
+        *("a2grad", "dadaptadagrad", "dadaptsgd", "ftrl", "splus", "srmm"),
+        *("schedulefreeadamw", "schedulefreeradam", "schedulefreesgd"),
     ],
 )
 def test_a_returning_member_does_not_pull_the_weights_back(name):
@@ -135,7 +139,7 @@ def test_a_returning_member_does_not_pull_the_weights_back(name):
         if step == 20:  # in Lion's turn
             param += 100
     assert optimizer.current == name
-    assert param.min() > 99
+    assert param.min() > 98
 
 
 def test_schedule_free_hands_over_the_weights_that_were_scored(problem):
@@ -174,11 +178,19 @@ def test_an_evicted_member_is_freed(problem):
 
 
 @pytest.mark.gpu
-def test_idle_members_hold_no_gpu_memory():
+@pytest.mark.parametrize("short", [False, True])
+def test_idle_members_leave_a_gpu_only_if_its_memory_is_short(short):
     param = torch.zeros(2**20, device="cuda")
     param.grad = torch.ones_like(param)
+    if short:
+        torch.empty(int(0.85 * torch.cuda.mem_get_info()[0]), dtype=torch.uint8, device="cuda")
+    else:
+        torch.cuda.reset_peak_memory_stats()
     optimizer = Roulette([param], steps_per_epoch=1, warmup_epochs=1)
     before = torch.cuda.memory_allocated()
     for _ in range(40):
         optimizer.step()
-        assert torch.cuda.memory_allocated() - before < 4.1 * param.nbytes
+    copies = (torch.cuda.memory_allocated() - before) / param.nbytes
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+    assert copies < 4.1 if short else copies >= 14

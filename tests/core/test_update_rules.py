@@ -8,6 +8,8 @@ from torch import nn
 from roulette_core import Member, build_optimizer
 from roulette_core.optimizers.layers import hidden_weights
 
+pytestmark = pytest.mark.quick
+
 
 def average(state, key, value, decay):
     state[key] = decay * state.get(key, 0) + (1 - decay) * value
@@ -112,6 +114,18 @@ def test_muon_leaves_out_embeddings_tables_and_the_output_layer():
     assert set(hidden_weights([], model)) == {layer.weight for layer in model[1:4]}
 
 
+def test_muon_knows_a_tied_head_wherever_it_is_defined():
+    model = nn.Sequential(nn.Embedding(5, 4), nn.Linear(4, 5), nn.Linear(4, 4), nn.LayerNorm(4))
+    model[1].weight = model[0].weight
+    assert set(hidden_weights([], model)) == {model[2].weight}
+
+
+def test_muon_steps_a_backbone_that_is_called_embedder():
+    body = nn.Sequential(nn.Embedding(5, 4), nn.Linear(4, 4))
+    model = nn.ModuleDict({"embedder": body, "head": nn.Linear(4, 2)})
+    assert set(hidden_weights([], model)) == {body[1].weight}
+
+
 @pytest.mark.parametrize("rule", [None, "match_rms_adamw", "spectral_unclamped"])
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 def test_muon_steps_each_kernel_as_torchs_muon_steps_its_matrix(layout, rule, monkeypatch):
@@ -159,7 +173,7 @@ def test_resamplings_muon_leaves_kernels_to_adam():
     assert kernel.flatten().tolist() == pytest.approx([-1e-3] * 90, rel=1e-4)
 
 
-@pytest.mark.parametrize("name", ["adan", "ranger"])
+@pytest.mark.parametrize("name", ["adan", "ranger", "lion"])
 def test_flat_step_tensors_step_as_they_would_alone(name, through_file):
     generator = torch.Generator().manual_seed(0)
     shapes = [(), (3,), (4, 5), (2, 3, 2, 2), (7,), (200, 100)]

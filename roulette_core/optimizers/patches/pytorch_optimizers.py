@@ -19,6 +19,7 @@ from torch import nn
 from roulette_core.optimizers.capabilities import parameters_of
 from roulette_core.optimizers.layers import hidden_weights
 from roulette_core.optimizers.patches.base import Copyable, Group, evaluate, unhooked
+from roulette_core.optimizers.patches.plain_layout import in_plain_layout
 
 type Closure = Callable[[], Any]
 
@@ -55,15 +56,6 @@ class _ReadsLoss(_Library):
         return self._library_step(lambda: evaluate(closure).detach())
 
 
-class _SharpnessAware(_Library):
-    """These start from a gradient, and call the closure for more."""
-
-    def step(self, closure: Closure) -> Any:  # type: ignore[override]
-        loss = evaluate(closure)
-        self._library_step(closure)
-        return loss
-
-
 class _Draws(_Library):
     """Its draws depend on the step alone, so they resume, and leave dropout's to the seed."""
 
@@ -76,6 +68,13 @@ class _Draws(_Library):
         group["draws"] = group.get("draws", 0) + 1
         with _seeded(group["draws"], {p.device.index for p in parameters_of(self) if p.is_cuda}):
             return super()._library_step(*closure)
+
+
+class _Views(_Library):
+    """These flatten a kernel by `view()`, some only with certain options."""
+
+    def _library_step(self, *closure: Closure) -> Any:
+        return in_plain_layout(self.library.step)(self, *closure)
 
 
 class _OneLearningRate(_Library):
@@ -142,8 +141,39 @@ class _SophiaH(_Library):
     is_second_order = True
 
 
+class _SPlus(_Library):
+    def eval(self) -> None:
+        """The library raises at a weight that has had no gradient yet."""
+        whole = [group["params"] for group in self.param_groups]
+        for group in self.param_groups:
+            group["params"] = [param for param in group["params"] if self.state.get(param)]
+        try:
+            self.library.eval(self)
+        finally:
+            for group, params in zip(self.param_groups, whole, strict=True):
+                group["params"] = params
+
+
+def _fourth_root(step: float) -> float:
+    return step**0.25
+
+
+class _ADOPT(_Library):
+    """The library's default is the same function as a lambda, which cannot be pickled."""
+
+    def __init__(self, params: Any, clip_lambda: Any = _fourth_root, **args: Any) -> None:
+        super().__init__(params, clip_lambda=clip_lambda, **args)
+
+
 class _SSAM(_Library):
+    """It starts from a gradient, and calls the closure for a second one."""
+
     wrapped = torch.optim.SGD
+
+    def step(self, closure: Closure) -> Any:  # type: ignore[override]
+        loss = evaluate(closure)
+        self._library_step(closure)
+        return loss
 
 
 class _Magma(_Library):
@@ -162,9 +192,8 @@ class _Magma(_Library):
 
 _PATCHES: dict[type, str] = {
     _ReadsLoss: "AliG EmoFact EmoLynx EmoNavi",
-    _SharpnessAware: "BSAM SSAM",
     _Draws: (
-        "Alice BSAM Conda DASH Fira GaLore Gravity Kron Magma SaRA ScalableShampoo SophiaH"
+        "Alice Conda DASH Fira GaLore Gravity Kron Magma SaRA ScalableShampoo SophiaH"
         " SPAM SSAM"
     ),
     _OneLearningRate: "DAdaptAdaGrad DAdaptAdam DAdaptAdan DAdaptLion DAdaptSGD Prodigy",
@@ -173,6 +202,9 @@ _PATCHES: dict[type, str] = {
     _AdamMini: "AdamMini",
     _SophiaH: "SophiaH",
     _SSAM: "SSAM",
+    _SPlus: "SPlus",
+    _ADOPT: "ADOPT",
+    _Views: "AdaGO AdaMuon AdamWSN MARS Nero SaRA SCION SCIONLight",
     _Magma: "Magma",
 }
 

@@ -20,6 +20,7 @@ from roulette_core.optimizers.patches.base import (
     unhooked,
 )
 from roulette_core.optimizers.patches.flat_step import FlatStep
+from roulette_core.optimizers.patches.plain_layout import in_plain_layout
 
 
 class Lion(FlatStep, lion_pytorch.foreach.Lion):
@@ -31,6 +32,18 @@ class AdaBound(Copyable, torch_optimizer.AdaBound):
         super().add_param_group(param_group)
         if hasattr(self, "base_lrs"):  # a group without an entry here would never be stepped
             self.base_lrs.append(param_group["lr"])
+
+
+class AdamP(torch_optimizer.AdamP):
+    step = in_plain_layout(torch_optimizer.AdamP.step)
+
+
+class SGDP(torch_optimizer.SGDP):
+    step = in_plain_layout(torch_optimizer.SGDP.step)
+
+
+class SWATS(torch_optimizer.SWATS):
+    step = in_plain_layout(torch_optimizer.SWATS.step)
 
 
 class _Quiet(Patched):

@@ -6,6 +6,7 @@ import torch
 from torch.optim.optimizer import ParamsT
 
 from roulette_core.optimizers.patches.base import Copyable, Group, Patched
+from roulette_core.optimizers.patches.plain_layout import in_plain_layout
 
 
 class AMSGrad(torch.optim.Adam):
@@ -16,7 +17,7 @@ class AMSGrad(torch.optim.Adam):
 
 
 class LBFGS(Copyable, torch.optim.LBFGS):
-    pass
+    step = in_plain_layout(torch.optim.LBFGS.step)
 
 
 class SGD(Patched, torch.optim.SGD):
