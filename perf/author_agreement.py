@@ -1,6 +1,6 @@
 """Our weights beside those of the author's `optiroulette`, on the same sequence of members.
 
-    pip install --no-deps --target /tmp/author optiroulette==0.1.0 pytorch-optimizer==4.1.2
+    pip install --no-deps --target /tmp/author optiroulette==0.1.0
     PYTHONPATH=/tmp/author python perf/author_agreement.py
 
 A small network trains on scikit-learn's digits in float64. Each figure is the distance between

@@ -1,24 +1,33 @@
-"""What the roulette adds to its member's training step on ResNet-110, with the guard apart.
+"""What the roulette adds to its member's step on ResNet-110; Muon's and SOAP's steps on a GPT.
 
     python perf/step_overhead.py [--width 16] [--batch 128] [--repeats 30] [--device cpu]
+                                 [--only roulette|matrices] [--gpt-width 128]
 
 The forward and backward pass is the same on both sides, and its noise is larger than what is
 measured. So it is timed by itself, and the optimizers' steps are timed in alternation on its
 gradients. The exit code is 1 if the roulette adds more than 3% to any member's training step.
+
+Muon and SOAP step the GPT of `shakespeare` beside their libraries' own, with equal settings and
+gradients. Each timing is of ten steps, in which SOAP renews its rotations once.
 """
 
 import argparse
+import copy
 import statistics
 import sys
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+import pytorch_optimizer
 import torch
-from timing import seconds
+from timing import HEADING, row, seconds
 from torch import nn
 
 from benchmarks.workloads.images.convolutional import ResNet
-from roulette_core import Roulette, RouletteSettings, build_optimizer
+from benchmarks.workloads.text.gpt import Gpt, LanguageModel
+from roulette_core import Member, Roulette, RouletteSettings, build_optimizer
+from roulette_core.optimizers.layers import hidden_weights
 
 LIMIT = 0.03
 
@@ -54,8 +63,49 @@ def time_steps(
         order = [(repeat + offset) % 3 for offset in range(3)]
         taken = {i: seconds(optimizers[i].step, device) for i in order}
         rows.append((taken[0], taken[1] - taken[0], taken[2] - taken[1]))
-    own, roulette, guard = map(statistics.median, zip(*rows[1:], strict=True))
-    return own, roulette, guard
+    own, added, guard = map(statistics.median, zip(*rows[1:], strict=True))
+    return own, added, guard
+
+
+def torchs_muon(model: nn.Module) -> list[torch.optim.Optimizer]:
+    """It takes only the hidden matrices, so its documentation gives the rest to AdamW."""
+    hidden = hidden_weights([], model)
+    rest = [param for param in model.parameters() if param not in set(hidden)]
+    return [torch.optim.Muon(hidden), torch.optim.AdamW(rest, weight_decay=0)]
+
+
+def time_beside_library(
+    name: str, stock: Callable[[nn.Module], list[Any]], args: argparse.Namespace
+) -> list[tuple[float, float]]:
+    model = LanguageModel(Gpt(width=args.gpt_width), 65).to(args.device)
+    twin, tokens = copy.deepcopy(model), torch.randint(65, (12, 65), device=args.device)
+    for one in (model, twin):
+        nn.functional.cross_entropy(one(tokens[:, :-1]).mT, tokens[:, 1:]).backward()
+    ours = build_optimizer(Member(name=name, optimizer=name), model.parameters(), model)
+    sides = [ours], stock(twin)
+
+    def ten_steps(side: int) -> float:
+        return seconds(lambda: [one.step() for one in sides[side] * 10], args.device)
+
+    pairs = []
+    for repeat in range(args.repeats + 1):
+        taken = {side: ten_steps(side) for side in (repeat % 2, 1 - repeat % 2)}
+        pairs.append((taken[0], taken[1]))
+    return pairs[1:]
+
+
+def matrices(args: argparse.Namespace) -> None:
+    print(HEADING)
+    for name, stock, title in (
+        ("muon", torchs_muon, "Muon's step; torch's Muon and AdamW (goal 2x)"),
+        (
+            "soap",
+            lambda model: [pytorch_optimizer.SOAP(model.parameters())],
+            "SOAP's step; pytorch-optimizer's (goal 1x)",
+        ),
+    ):
+        pairs = [(ours / 10, other / 10) for ours, other in time_beside_library(name, stock, args)]
+        print(row(f"GPT of width {args.gpt_width}: {title}", pairs), flush=True)
 
 
 def main() -> int:
@@ -64,9 +114,17 @@ def main() -> int:
     parser.add_argument("--batch", type=int, default=128)
     parser.add_argument("--repeats", type=int, default=30)
     parser.add_argument("--device", type=torch.device, default="cpu")
+    parser.add_argument("--only", choices=["roulette", "matrices"])
+    parser.add_argument("--gpt-width", type=int, default=128)
     args = parser.parse_args()
 
     torch.manual_seed(0)
+    if args.only != "roulette":
+        matrices(args)
+    return 0 if args.only == "matrices" else roulette(args)
+
+
+def roulette(args: argparse.Namespace) -> int:
     shapes: Any = SimpleNamespace(input_shape=(3, 32, 32), outputs=100)
     model = ResNet(depth=110, width=args.width).build(shapes)
     model.to(args.device)

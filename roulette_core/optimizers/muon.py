@@ -86,9 +86,9 @@ class Muon(Patched):
         if group["nesterov"]:
             updates = list(torch._foreach_lerp(grads, updates, group["momentum"]))
         emulated = params[0].is_cpu and not cpu_has_bf16()  # and then about 20 times slower
-        stack = (updates[0][None] if len(updates) == 1 else torch.stack(updates)).to(
-            torch.float32 if emulated else torch.bfloat16, copy=True
-        )
+        dtype = torch.float32 if emulated else torch.bfloat16
+        stack = grads[0].new_empty(len(grads), *grads[0].shape, dtype=dtype)
+        torch._foreach_copy_(list(stack), updates)
         stack = orthogonalized(stack, group["ns_coefficients"], group["ns_steps"], group["eps"])
         lr, scale = float(group["lr"]), _lr_scale(group["adjust_lr_fn"], *grads[0].shape)
         if group["weight_decay"]:
@@ -103,20 +103,20 @@ def orthogonalized(
     """Newton-Schulz steps, X <- aX + (bG + cGG)X with G = XX', on each matrix. Spends `stack`."""
     a, b, c = coefficients
     tall = stack.size(1) > stack.size(2)
-    x = stack.mT if tall else stack  # G is taken on the shorter side
-    x.div_(torch.stack(torch._foreach_norm(list(x))).clamp(min=eps).view(-1, 1, 1))
+    x = stack.div_(torch.stack(torch._foreach_norm(list(stack))).clamp(min=eps).view(-1, 1, 1))
     add_product: Any = torch.baddbmm
     if len(stack) == 1:
         x, add_product = x[0], torch.addmm
     for _ in range(steps):
-        gram = x @ x.mT
+        gram = x.mT @ x if tall else x @ x.mT  # on the shorter side
         if gram.ndim == 3 and gram.is_cpu and gram.size(1) <= 16:
             # torch has another kernel for one product this small, and its rounding is kept.
             factor = torch.stack([torch.addmm(g, g, g, beta=b, alpha=c) for g in gram.unbind()])
         else:
             factor = add_product(gram, gram, gram, beta=b, alpha=c)
-        x = add_product(x, factor, x, beta=a)
-    return (x.mT if tall else x).view(stack.shape)
+        # Transposing a tall matrix there and back would cost as much as one of its steps.
+        x = add_product(x, x, factor.mT, beta=a) if tall else add_product(x, factor, x, beta=a)
+    return x.view(stack.shape)
 
 
 def _batch_size(shape: torch.Size, device: torch.device) -> int:
@@ -125,7 +125,7 @@ def _batch_size(shape: torch.Size, device: torch.device) -> int:
     side = min(shape[0], shape[1:].numel())
     if side < 8 or side * shape.numel() <= 16**3:
         return 1  # in a batch, products this small would round otherwise than in torch's Muon
-    return max(1, 2**17 // shape.numel())  # a batch gains only while it fits the cache
+    return max(1, 2**18 // shape.numel())  # a batch gains only while it fits the cache
 
 
 def _lr_scale(rule: str | None, rows: int, columns: int) -> float:
