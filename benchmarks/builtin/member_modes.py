@@ -7,11 +7,17 @@ from roulette_core import MEMBERS, Member, optimizer_names
 
 _USUAL_RANGE = (1e-4, 1e-1)
 _OTHER_RANGES = {
-    (1e-5, 1e-2): "lion tiger signsgd simplifiedademamix",
-    (1e-3, 1.0): "sgd adago adamuon normuon sm3 padam ssam",
-    (1e-2, 10.0): "splus schedulefreesgd",
-    # These estimate their own step size, and `lr` multiplies it.
-    (0.1, 10.0): "prodigy dadaptadagrad dadaptadam dadaptadan dadaptlion dadaptsgd",
+    (1e-6, 1e-3): "kate",
+    (1e-5, 1e-2): "lion adatam came emofact emolynx emonavi signsgd simplifiedademamix tiger",
+    (1e-3, 1.0): (
+        "sgd accsgd adafactor adagrad adahessian adamuon aggmo asgd fromage ftrl lars nero normuon"
+        " padam pid qhm scalableshampoo scion scionlight sgdp sgdw shampoo sm3 sophiah ssam tam"
+    ),
+    (1e-2, 10.0): (
+        "adadelta adago adai adamg apollo avagrad gravity lbfgs msvag pnm schedulefreesgd"
+        " splus srmm dadaptadagrad dadaptadam dadaptadan dadaptlion dadaptsgd"
+    ),
+    (0.1, 10.0): "prodigy",  # it estimates its own step size, which `lr` multiplies
 }
 _RANGES = {name: span for span, names in _OTHER_RANGES.items() for name in names.split()}
 _WITHOUT_LR = {"a2grad", "a2gradexp", "a2gradinc", "a2graduni", "alig"}
