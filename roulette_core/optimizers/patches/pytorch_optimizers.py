@@ -193,8 +193,7 @@ class _Magma(_Library):
 _PATCHES: dict[type, str] = {
     _ReadsLoss: "AliG EmoFact EmoLynx EmoNavi",
     _Draws: (
-        "Alice Conda DASH Fira GaLore Gravity Kron Magma SaRA ScalableShampoo SophiaH"
-        " SPAM SSAM"
+        "Alice Conda DASH Fira GaLore Gravity Kron Magma SaRA ScalableShampoo SophiaH SPAM SSAM"
     ),
     _OneLearningRate: "DAdaptAdaGrad DAdaptAdam DAdaptAdan DAdaptLion DAdaptSGD Prodigy",
     _MuonFamily: "AdaGO AdaMuon NorMuon",
