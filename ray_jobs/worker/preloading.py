@@ -14,6 +14,7 @@ from benchmarks.streams import seed_global_generators
 from ray_jobs.worker import provenance, watchdog
 
 _ALWAYS = (
+    "pandas",  # pyarrow asks for it at the first write
     "psutil",
     "ray_jobs.job",
     "ray_jobs.study.lease",
@@ -36,7 +37,8 @@ def warm_up() -> None:
     for name in _ALWAYS:
         importlib.import_module(name)
     provenance.versions()
-    preload(["sklearn.metrics"])  # for the scores that end a classification trial
+    # The first call searches every installed package for extensions, and each fork would again.
+    importlib.import_module("sklearn.metrics").roc_curve([0, 1], [0.0, 1.0])
 
 
 def preload(modules: Iterable[str]) -> None:

@@ -36,6 +36,14 @@ def watched() -> Iterator[None]:
             compiler.remove_end_callback(_resume)
 
 
+@contextlib.contextmanager
+def paused() -> Iterator[None]:
+    """For work inside a watched block that is no stall, however long it takes."""
+    _pause()
+    yield
+    _resume()
+
+
 def install() -> None:
     """From now on an import is progress, and after a `breakpoint()` nothing is a stall.
 
