@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.paths import Paths
@@ -30,7 +31,7 @@ def in_job_folder(path: str) -> bool:
 def on_this_node(paths: Paths) -> Paths:
     """The driver's paths as a worker has them: each node unpacks a job's folder for itself."""
     suite_dir = Path(_in_own_job_folder(str(paths.suite_dir)))
-    return Paths(suite_dir, _in_own_job_folder(paths.data_dir), paths.cache_dir)
+    return replace(paths, suite_dir=suite_dir, data_dir=_in_own_job_folder(paths.data_dir))
 
 
 def _in_own_job_folder(path: str) -> str:
