@@ -197,6 +197,7 @@ def ray_cluster(script="ray_cluster.py", *arguments, **variables):
             "RAY_TMPDIR": home,
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "RAY_worker_niceness": "0",  # or parallel tests would starve the trials
             **variables,
         }
         command = [

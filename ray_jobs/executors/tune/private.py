@@ -9,6 +9,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from analysis.errors import ClusterError
+
 USER_HOME = "ROULETTE_USER_HOME"
 _OBJECT_STORE_BYTES = 200 << 20  # Only jobs and progress pass through it.
 
@@ -24,6 +26,8 @@ def private_cluster() -> Iterator[None]:
         RAY_AUTH_TOKEN=secrets.token_hex(32),
         PYTHONUSERBASE=site.getuserbase(),
     )
+    # At Ray's default of 15, any other work on the machine leaves a trial a few percent of a core.
+    os.environ.setdefault("RAY_worker_niceness", "0")
     import ray
 
     # Ray's socket paths must fit 107 bytes, which a long TMPDIR would break.
@@ -32,18 +36,28 @@ def private_cluster() -> Iterator[None]:
         prefix="roulette-", dir=parent, ignore_cleanup_errors=True
     ) as folder:
         try:
-            with _home_that_stops_metadata_requests(Path(folder)):
-                ray.init(
-                    address="local",
-                    include_dashboard=False,
-                    log_to_driver=False,
-                    logging_level=logging.CRITICAL,
-                    object_store_memory=_OBJECT_STORE_BYTES,
-                    _temp_dir=folder,
-                )
+            _start(Path(folder))
             yield
         finally:
             ray.shutdown()
+
+
+def _start(folder: Path) -> None:
+    import ray
+
+    try:
+        with _home_that_stops_metadata_requests(folder):
+            ray.init(
+                address="local",
+                include_dashboard=False,
+                log_to_driver=False,
+                logging_level=logging.CRITICAL,
+                object_store_memory=_OBJECT_STORE_BYTES,
+                _temp_dir=str(folder),
+            )
+    except Exception as error:  # Ray raises a bare Exception when its processes are slow to start.
+        cause = str(error).strip().partition("\n")[0]
+        raise ClusterError(f"Ray did not start: {cause} Run again, or with --no-ray.") from error
 
 
 @contextlib.contextmanager
