@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from analysis.store import Store
-from benchmarks.workloads.images.data.feeding import ImageFeed
+from benchmarks.workloads.images.data.batching import ImageData
 from tests.jobs.studies import FAULTY, numbers, rows, stop_at
 
 RUN = ("run", "suite.yaml", "--no-ray")
@@ -62,14 +62,14 @@ def test_budgets_are_equal_seeds_apart_and_the_best_on_validation_wins(write, ro
 class TestSearch:
     def test_it_never_reads_the_test_set(self, write, roulette, monkeypatch, unforked):
         write(SUITE)
-        scoring, searches_ended = ImageFeed.scoring, []
+        scoring, searches_ended = ImageData.scoring, []
 
         def watched(feed, split):
             if split != "val":
                 searches_ended.append(len(search_rows("trials")))
             return scoring(feed, split)
 
-        monkeypatch.setattr(ImageFeed, "scoring", watched)
+        monkeypatch.setattr(ImageData, "scoring", watched)
         roulette(*RUN)
         assert set(searches_ended) == {8}
         assert {row["split"] for row in search_rows("metrics")} == {"val"}

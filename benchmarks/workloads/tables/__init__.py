@@ -1,1 +1,1 @@
-"""Tables: reading, checking, encoding and feeding them. Reading one imports no torch."""
+"""Tables: reading, checking, encoding and batching them. Reading one imports no torch."""

@@ -19,7 +19,7 @@ _MOST_CLASSES = 10_000
 _MOST_INPUTS = 100_000
 _FEWEST_TOTALLED = 5
 _NO_TARGET = "is a missing target. Fill it in or remove the row"
-_FEATURE_WAY_OUT = "Mend it, list the column under `categorical`, or list `features` without it"
+_FEATURE_WAY_OUT = "Correct it, list the column under `categorical`, or list `features` without it"
 
 
 def checked_table(columns: dict[str, TextColumn], roles: Roles) -> TableArrays:
@@ -66,10 +66,10 @@ def _target(column: TextColumn, roles: Roles) -> Numbers:
     if roles.kind == "classification":
         return _classes(column, roles)
     column.refuse(column.blank, _NO_TARGET)
-    target = column.numbers(roles.decimal, "Mend it, or set `kind: classification`")
+    target = column.numbers(roles.decimal, "Correct it, or set `kind: classification`")
     if roles.kind == "counts":
         bad = (target < 0) | (target % 1 != 0)
-        column.refuse(bad, "is not a count. Mend it, or set `kind: regression`")
+        column.refuse(bad, "is not a count. Correct it, or set `kind: regression`")
     if _ends_in_a_total(target):
         is_last = np.arange(len(target)) == len(target) - 1
         column.refuse(is_last, "is the sum of the rows above. Remove the row of totals")
@@ -95,7 +95,7 @@ def _classes(column: TextColumn, roles: Roles) -> Numbers:
 
 def _exposure(column: TextColumn, roles: Roles) -> Numbers:
     exposure = column.numbers(roles.decimal)
-    column.refuse(~(exposure > 0), "is not a positive exposure. Mend it or remove the row")
+    column.refuse(~(exposure > 0), "is not a positive exposure. Correct it or remove the row")
     return exposure
 
 

@@ -67,7 +67,7 @@ class TextColumn:
         starts = pc.match_substring_regex(distinct.text, r"^\pL")
         return bool((np.asarray(starts) | distinct.blank).all())
 
-    def numbers(self, decimal: str | None = None, way_out: str = "Mend it") -> Numbers:
+    def numbers(self, decimal: str | None = None, way_out: str = "Correct it") -> Numbers:
         """NaN where blank. Given the `decimal` mark, the other mark may group thousands."""
         text = self.text if decimal is None else _plain_numbers(self.text, decimal)
         is_number = pc.match_substring_regex(text, _NUMBER)

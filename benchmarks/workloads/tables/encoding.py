@@ -15,14 +15,14 @@ from benchmarks.workloads.tables.table import TableArrays
 
 KNOTS = 16
 
-Rows = NDArray[np.int64]
+Indices = NDArray[np.int64]
 _Values = NDArray[np.float64]
 
 
 class Encoded:
     """Every row of a table, on the device, at four bytes a cell."""
 
-    def __init__(self, table: TableArrays, train: Rows, device: torch.device | str) -> None:
+    def __init__(self, table: TableArrays, train: Indices, device: torch.device | str) -> None:
         positions = np.empty(table.features.shape[::-1], dtype=np.float32)
         self.blocks: list[Block] = []
         for index, categorical in enumerate(table.categorical.tolist()):
@@ -43,14 +43,14 @@ class Encoded:
         return inputs.scatter_(0, positions.long() + self._starts, 1 - upper_weights).T
 
 
-def _among_levels(values: _Values, train: Rows) -> tuple[_Values, int]:
+def _among_levels(values: _Values, train: Indices) -> tuple[_Values, int]:
     """Input 0 stands for every level that the training rows lack."""
     ranks = values.astype(np.int64)
     seen = np.bincount(ranks[train], minlength=ranks.max() + 1) > 0
     return np.where(seen, seen.cumsum(), 0.0)[ranks], int(seen.sum()) + 1
 
 
-def _among_knots(values: _Values, train: Rows) -> tuple[_Values, int]:
+def _among_knots(values: _Values, train: Indices) -> tuple[_Values, int]:
     """A gap gets an input of its own if training has gaps, or else the training median."""
     missing = np.isnan(values)
     known = np.sort(values[train[~missing[train]]])

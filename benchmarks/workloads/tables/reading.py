@@ -98,7 +98,9 @@ def _csv_columns(path: Path, landmark: str, encoding: str) -> Iterator[TextColum
     for index, name in enumerate(header):
         text = texts[index][start:].filter(filled)
         if name and (row := first(text.is_null())) is not None:
-            raise InputError(f"data row {row + 1} ends before column {name!r}. Mend or remove it")
+            raise InputError(
+                f"data row {row + 1} ends before column {name!r}. Correct or remove it"
+            )
         if name is None and (row := first(pc.not_equal(text, ""))) is not None:
             raise InputError(
                 f"data row {row + 1} has more cells than the header. "

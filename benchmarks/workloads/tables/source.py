@@ -14,9 +14,9 @@ from benchmarks.workloads.files.cache import CacheEntry
 from benchmarks.workloads.files.folders import DataFolder
 from benchmarks.workloads.supervised.data import Holdout
 from benchmarks.workloads.tables import claims
+from benchmarks.workloads.tables.batching import TableData
 from benchmarks.workloads.tables.checking import checked_table
-from benchmarks.workloads.tables.encoding import Rows
-from benchmarks.workloads.tables.feed import TableFeed
+from benchmarks.workloads.tables.encoding import Indices
 from benchmarks.workloads.tables.reading import read_columns, reading
 from benchmarks.workloads.tables.roles import Roles
 from benchmarks.workloads.tables.table import TableArrays
@@ -80,11 +80,11 @@ class TableSource(Roles):
 
     def open(
         self, paths: Paths, *, validation: Holdout, seed: int, device: torch.device | str
-    ) -> TableFeed:
+    ) -> TableData:
         table = TableArrays.load(self._cached(paths))
-        return TableFeed(table, self.kind, self._splits(table, validation, seed), device)
+        return TableData(table, self.kind, self._splits(table, validation, seed), device)
 
-    def _splits(self, table: TableArrays, validation: Holdout, seed: int) -> dict[str, Rows]:
+    def _splits(self, table: TableArrays, validation: Holdout, seed: int) -> dict[str, Indices]:
         if self.test is None:
             rest, test = np.flatnonzero(~table.is_test), np.flatnonzero(table.is_test)
         else:

@@ -91,7 +91,8 @@ def attend(projected: torch.Tensor, dropout: float) -> torch.Tensor:
     if not projected.is_cpu:
         return fused(*projected)
     # On a CPU, the fused kernel's backward pass in bf16 takes half of a small model's step.
-    if time > _MOST_UNFUSED_CONTEXT:  # The two products below keep time x time weights.
+    # The two products below are quicker, but keep time x time weights.
+    if projected.dtype == torch.float32 or time > _MOST_UNFUSED_CONTEXT:
         with torch.autocast("cpu", enabled=False):
             return fused(*projected.float())
     queries, keys, values = projected.reshape(3, batch * heads, time, features)

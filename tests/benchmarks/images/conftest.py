@@ -173,7 +173,7 @@ def paths(tmp_path):
 
 
 @pytest.fixture
-def open_feed(paths):
+def open_data(paths):
     def open_(dataset, augment=None, *, validation=None, seed=0, device="cpu"):
         return ImageSource(**dataset).open(
             paths,
@@ -187,7 +187,7 @@ def open_feed(paths):
 
 
 @pytest.fixture
-def contents(open_feed):
+def contents(open_data):
     """`contents(dataset)` gives the feed's splits as `Split`s, with `val` back in `train`."""
 
     def gather(batches):
@@ -196,7 +196,7 @@ def contents(open_feed):
         return Split(images.numpy(), torch.cat(labels).numpy())
 
     def read(dataset):
-        feed = open_feed({**dataset, "normalize": False})
+        feed = open_data({**dataset, "normalize": False})
         train = gather([*feed.training([torch.arange(feed.train_size)], 0), *feed.scoring("val")])
         order = np.argsort(np.concatenate(Holdout(size=1).split(feed.train_size + 1, 0)))
         tests = {name: gather(feed.scoring(name)) for name in feed.test_splits}

@@ -101,7 +101,7 @@ def test_parquet_has_the_fingerprint_of_the_native_files(
     assert ImageSource(name=name).prepare(paths) == native
 
 
-def test_size_and_classes_shrink_every_split(data, write_native, contents, open_feed):
+def test_size_and_classes_shrink_every_split(data, write_native, contents, open_data):
     splits = write_native("cifar100-c", data, packed=False, train=12, test=6)
     dataset = {"name": "cifar100-c", "size": 16, "classes": 3}
     for name, (images, labels) in contents(dataset).items():
@@ -109,13 +109,13 @@ def test_size_and_classes_shrink_every_split(data, write_native, contents, open_
         smaller = [reference.resize(image, [16], "bicubic") for image in originals]
         assert np.array_equal(images, smaller)
         assert labels.tolist() == [0, 1, 2]
-    assert (open_feed(dataset).outputs, open_feed(dataset).input_shape) == (3, (3, 16, 16))
+    assert (open_data(dataset).outputs, open_data(dataset).input_shape) == (3, (3, 16, 16))
 
 
-def test_corruptions_come_after_the_clean_test_split(data, write_native, open_feed):
+def test_corruptions_come_after_the_clean_test_split(data, write_native, open_data):
     write_native("cifar100-c", data, test=2)
     shutil.move(data / "cifar100/cifar-100-python.tar.gz", data / "cifar100-c")
-    feed = open_feed({"name": "cifar100-c"})
+    feed = open_data({"name": "cifar100-c"})
     assert (feed.outputs, feed.test_splits[0], len(feed.test_splits)) == (100, "test", 1 + 19 * 5)
     assert len({split.split("/")[1] for split in feed.test_splits[1:]} - {*EXTRA_CORRUPTIONS}) == 15
 

@@ -107,6 +107,7 @@ def test_a_level_may_be_called_na(source, paths, content, settings):
     ("rows", "message"),
     [
         ("Paris,a\nParis,b\nparis,a", "row 3: 'paris' may be the same as 'Paris'"),
+        ("Inc,a\nInc,b\nInc.,a", "row 3: 'Inc.' may be the same as 'Inc'"),
         ("m,a\nM,b\nm,a", "row 2: 'M' may be the same as 'm'"),
         ("NA,a\nEU,b\n,a", "row 1: 'NA' may be a code, or missing"),
         ("a,EU\na,NA\na,SA", "row 2: 'NA' is a missing target.*`na: level`"),

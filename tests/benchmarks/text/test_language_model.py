@@ -114,9 +114,9 @@ def test_a_prediction_depends_on_earlier_tokens_alone():
 @pytest.mark.quick
 @pytest.mark.parametrize("time", [5, 300])
 def test_attention_is_torchs(time):
-    projected = torch.randn(3, 2, 2, time, 4)
+    projected = torch.randn(3, 2, 2, time, 4, dtype=torch.float64)
     expected = functional.scaled_dot_product_attention(*projected, is_causal=True)
-    torch.testing.assert_close(attend(projected, 0), expected)
+    torch.testing.assert_close(attend(projected, 0).float(), expected.float())
 
 
 def test_a_gpt_learns_a_text_and_resumes_exactly(write, begin, train):

@@ -63,7 +63,7 @@ class Erase(Settings):
     ratio: Ratios = (0.3, 3.3)
 
 
-class Evaluation(Settings):
+class EvaluationResize(Settings):
     """For validation and test images: resize, then keep the centre at the training size."""
 
     resize: Pixels
@@ -83,7 +83,7 @@ class Augmentation(Settings):
     cutout: Pixels | None = None
     """The side of a zeroed square, which may hang over the edge."""
     erase: Erase | None = None
-    evaluation: Evaluation | None = None
+    evaluation: EvaluationResize | None = None
 
     @model_validator(mode="before")
     @classmethod

@@ -1,4 +1,4 @@
-"""Image data sets: reading them as they are stored, decoding them once, and feeding them."""
+"""Image data sets: reading them as they are stored, decoding them once, and batching them."""
 
 from benchmarks.workloads.images.data.catalogue import BUILT_IN_IMAGES
 from benchmarks.workloads.images.data.native import EXTRA_CORRUPTIONS

@@ -14,13 +14,13 @@ from benchmarks.workloads.images.data.catalogue import CATALOGUE, Published
 from benchmarks.workloads.images.data.decoded import Decoded
 from benchmarks.workloads.images.data.depth import Depth
 from benchmarks.workloads.images.data.native import read_digits
-from benchmarks.workloads.images.data.origin import Origin
+from benchmarks.workloads.images.data.origin import ImageOrigin
 from benchmarks.workloads.images.data.parquet import read_parquets
 from benchmarks.workloads.images.data.pixels import Shape, survey
 from benchmarks.workloads.images.data.shards import Shard, split_of_file
 
 
-class Digits(Origin):
+class Digits(ImageOrigin):
     def _entry(self) -> CacheEntry:
         return self._entry_for(self.title, [])
 
@@ -29,7 +29,7 @@ class Digits(Origin):
 
 
 @dataclass(frozen=True)
-class BuiltIn(Origin):
+class BuiltIn(ImageOrigin):
     also_in: str | None = None
     """Another data set's name, whose folder may hold this one too."""
 

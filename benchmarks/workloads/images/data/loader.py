@@ -18,7 +18,7 @@ from benchmarks.errors import InputError, unknown
 from benchmarks.paths import Paths
 from benchmarks.plugins import blaming, load_plugin, plugin_identity
 from benchmarks.workloads.files.cache import CacheEntry, digest
-from benchmarks.workloads.images.data.origin import Origin
+from benchmarks.workloads.images.data.origin import ImageOrigin
 from benchmarks.workloads.images.data.pixels import as_images
 from benchmarks.workloads.images.data.shards import Picture, Shard, as_labels, split_named
 
@@ -33,7 +33,7 @@ _contents: dict[tuple[str, Paths], str] = {}
 
 
 @dataclass(frozen=True)
-class Loader(Origin):
+class Loader(ImageOrigin):
     args: dict[str, Any]
     files: tuple[str, ...] | None
 

@@ -21,7 +21,7 @@ class Decoding(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Origin(ABC):
+class ImageOrigin(ABC):
     title: str
     """The data set's name, path or loader, as written in the suite."""
     decoding: Decoding

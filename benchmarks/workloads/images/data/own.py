@@ -9,13 +9,13 @@ from benchmarks.workloads.files.cache import CacheEntry, visible_files
 from benchmarks.workloads.images.data.archives import is_archive, unpacked
 from benchmarks.workloads.images.data.class_folders import read_class_folders
 from benchmarks.workloads.images.data.npz import read_npz
-from benchmarks.workloads.images.data.origin import Origin
+from benchmarks.workloads.images.data.origin import ImageOrigin
 from benchmarks.workloads.images.data.parquet import read_parquets
 from benchmarks.workloads.images.data.shards import Shard, split_of_file
 
 
 @dataclass(frozen=True)
-class OwnFiles(Origin):
+class OwnFiles(ImageOrigin):
     label: str | None
 
     @property

@@ -13,12 +13,12 @@ from benchmarks.settings import Settings
 from benchmarks.workloads.files.cache import digest
 from benchmarks.workloads.images.augment.pipeline import Pipeline
 from benchmarks.workloads.images.augment.recipe import Augmentation, Pixels
+from benchmarks.workloads.images.data.batching import ImageData, ImageSplit
 from benchmarks.workloads.images.data.built_in import BuiltIn, Digits
 from benchmarks.workloads.images.data.catalogue import BUILT_IN_IMAGES
 from benchmarks.workloads.images.data.decoded import Decoded
-from benchmarks.workloads.images.data.feeding import ImageFeed, Rows
 from benchmarks.workloads.images.data.loader import Loader
-from benchmarks.workloads.images.data.origin import Decoding, Origin
+from benchmarks.workloads.images.data.origin import Decoding, ImageOrigin
 from benchmarks.workloads.images.data.own import OwnFiles
 from benchmarks.workloads.supervised.data import Holdout, Kind, LabelledData
 
@@ -93,7 +93,7 @@ class ImageSource(Settings):
         augmentation: Augmentation,
         device: torch.device,
     ) -> LabelledData:
-        """One trial's feed. `seed` is the trial's, for a holdout that follows it."""
+        """One trial's data. `seed` is the trial's, for a holdout that follows it."""
         data, *others = self._decoded(paths)
         rows = data.rows("train")
         if "test" in data.splits:
@@ -103,12 +103,18 @@ class ImageSource(Settings):
                 rows[part] for part in (self.test or _DEFAULT_TEST).split(len(rows), seed)
             )
         train, val = (rows[part] for part in validation.split(len(rows), seed))
-        splits = {"train": Rows(data, train), "val": Rows(data, val), "test": Rows(data, test)}
-        splits |= {name: Rows(other, other.rows(name)) for other in others for name in other.splits}
+        splits = {
+            "train": ImageSplit(data, train),
+            "val": ImageSplit(data, val),
+            "test": ImageSplit(data, test),
+        }
+        splits |= {
+            name: ImageSplit(other, other.rows(name)) for other in others for name in other.splits
+        }
         unit = np.array([[0.0], [255.0]])
         mean, deviation = data.mean_and_deviation(train) if self.normalize else unit
         pipeline = Pipeline(augmentation, data.images.shape[1:], mean, deviation, device)
-        return ImageFeed(splits, pipeline, device)
+        return ImageData(splits, pipeline, device)
 
     def _decoded(self, paths: Paths) -> list[Decoded]:
         origins = self._origins(paths)
@@ -117,7 +123,7 @@ class ImageSource(Settings):
             raise InputError(f"{origins[0].title} has a test split of its own. Remove `test`")
         return parts
 
-    def _origins(self, paths: Paths) -> list[Origin]:
+    def _origins(self, paths: Paths) -> list[ImageOrigin]:
         """The one to train on, then any that only add test splits."""
         size = (self.size, self.size) if isinstance(self.size, int) else self.size
         decoding = Decoding(size, self.classes)

@@ -23,15 +23,17 @@ _resident: dict[tuple[str, torch.device], torch.Tensor] = {}
 """The data set that this process last put on a device, kept for its next trial."""
 
 
-class Rows(NamedTuple):
+class ImageSplit(NamedTuple):
     data: Decoded
     indices: Integers
 
 
-class ImageFeed:
+class ImageData:
     """`LabelledData`. `splits` holds `train`, `val`, `test` and any further test splits."""
 
-    def __init__(self, splits: dict[str, Rows], pipeline: Pipeline, device: torch.device) -> None:
+    def __init__(
+        self, splits: dict[str, ImageSplit], pipeline: Pipeline, device: torch.device
+    ) -> None:
         self._scored = dict(splits)
         self._train = self._scored.pop("train")
         self._pipeline = pipeline

@@ -10,7 +10,7 @@ from torchvision.transforms import v2
 
 from benchmarks.errors import InputError
 from benchmarks.workloads.images.augment import Augmentation
-from benchmarks.workloads.images.data import ImageSource, feeding
+from benchmarks.workloads.images.data import ImageSource, batching
 from benchmarks.workloads.supervised.data import Holdout
 
 RECIPES = {
@@ -48,8 +48,8 @@ def planes(images):
 
 
 @every_recipe
-def test_batches_are_channels_last_floats_with_their_rows_labels(recipe, splits, open_feed):
-    feed = open_feed(SVHN, recipe)
+def test_batches_are_channels_last_floats_with_their_rows_labels(recipe, splits, open_data):
+    feed = open_data(SVHN, recipe)
     labels = splits["train"].labels[Holdout(size=1).split(40, 0)[0]]
     for rows, batch in zip(BATCHES, feed.training(BATCHES, 0), strict=True):
         assert (batch.inputs.dtype, batch.labels.dtype) == (torch.float32, torch.int64)
@@ -59,76 +59,76 @@ def test_batches_are_channels_last_floats_with_their_rows_labels(recipe, splits,
 
 
 @every_recipe
-def test_an_epoch_follows_from_its_seed_alone(recipe, splits, open_feed):
-    feed, state = open_feed(SVHN, recipe), torch.get_rng_state()
+def test_an_epoch_follows_from_its_seed_alone(recipe, splits, open_data):
+    feed, state = open_data(SVHN, recipe), torch.get_rng_state()
     first = inputs(feed.training(BATCHES, 2**63))
     assert not torch.equal(inputs(feed.training(BATCHES, 1)), first)
     with torch.autocast("cpu", torch.bfloat16):
-        assert torch.equal(inputs(open_feed(SVHN, recipe).training(BATCHES, 2**63)), first)
+        assert torch.equal(inputs(open_data(SVHN, recipe).training(BATCHES, 2**63)), first)
     assert torch.equal(torch.get_rng_state(), state)
 
 
 @every_recipe
-def test_residence_and_grouping_change_no_number(recipe, splits, open_feed, monkeypatch):
-    mapped = inputs(open_feed(SVHN, recipe).training(BATCHES, 0))
-    monkeypatch.setattr(feeding, "_has_room", lambda *_: True)
-    monkeypatch.setattr(feeding, "_resident", {("an earlier data set", None): torch.zeros(1)})
-    monkeypatch.setattr(feeding, "_CPU_VALUES", 1)
+def test_residence_and_grouping_change_no_number(recipe, splits, open_data, monkeypatch):
+    mapped = inputs(open_data(SVHN, recipe).training(BATCHES, 0))
+    monkeypatch.setattr(batching, "_has_room", lambda *_: True)
+    monkeypatch.setattr(batching, "_resident", {("an earlier data set", None): torch.zeros(1)})
+    monkeypatch.setattr(batching, "_CPU_VALUES", 1)
     for _ in range(2):
-        assert torch.equal(inputs(open_feed(SVHN, recipe).training(BATCHES, 0)), mapped)
-    assert [images.shape for images in feeding._resident.values()] == [(50, 3, 32, 32)]
+        assert torch.equal(inputs(open_data(SVHN, recipe).training(BATCHES, 0)), mapped)
+    assert [images.shape for images in batching._resident.values()] == [(50, 3, 32, 32)]
 
 
 @every_recipe
-def test_each_image_in_a_batch_has_its_own_randomness(recipe, splits, open_feed):
-    copies = inputs(open_feed(SVHN, recipe).training([torch.zeros(32, dtype=torch.int64)], 0))
+def test_each_image_in_a_batch_has_its_own_randomness(recipe, splits, open_data):
+    copies = inputs(open_data(SVHN, recipe).training([torch.zeros(32, dtype=torch.int64)], 0))
     assert len(copies.unique(dim=0)) == 32
 
 
 @every_recipe
-def test_nothing_is_read_back_from_the_device(recipe, splits, open_feed):
+def test_nothing_is_read_back_from_the_device(recipe, splits, open_data):
     # Tensors on `meta` have no values, so any read-back would raise.
-    feed = open_feed(SVHN, recipe, device="meta")
+    feed = open_data(SVHN, recipe, device="meta")
     batches = [*feed.training(BATCHES * 4, 0), *feed.scoring("test")]
     assert {tensor.device.type for batch in batches for tensor in batch[:2]} == {"meta"}
 
 
 @pytest.mark.gpu
 @every_recipe
-def test_a_gpu_gives_the_cpus_batches(recipe, splits, open_feed):
-    cpu, gpu = (open_feed(SVHN, recipe, device=d).training(BATCHES, 0) for d in ("cpu", "cuda"))
+def test_a_gpu_gives_the_cpus_batches(recipe, splits, open_data):
+    cpu, gpu = (open_data(SVHN, recipe, device=d).training(BATCHES, 0) for d in ("cpu", "cuda"))
     assert ((inputs(cpu) - inputs(gpu).cpu()).abs() > 0.05).float().mean() < 0.01
 
 
-def test_normalising_uses_the_training_rows_alone(splits, open_feed):
+def test_normalising_uses_the_training_rows_alone(splits, open_data):
     validation = Holdout(size=30)
     train = planes(splits["train"].images[validation.split(40, 0)[0]])
     deviation, mean = torch.std_mean(train, dim=(0, 2, 3), correction=0)
-    feed = open_feed(SVHN, RECIPES["cifar100"], validation=validation)
+    feed = open_data(SVHN, RECIPES["cifar100"], validation=validation)
     expected = v2.Normalize(mean, deviation)(planes(splits["test"].images))
     torch.testing.assert_close(inputs(feed.scoring("test")), expected)
 
 
-def test_cutout_is_zero_after_normalising_and_reaches_every_pixel(splits, open_feed):
-    feed = open_feed(SVHN | {"size": 8}, {"cutout": 2})
+def test_cutout_is_zero_after_normalising_and_reaches_every_pixel(splits, open_data):
+    feed = open_data(SVHN | {"size": 8}, {"cutout": 2})
     zeros = (inputs(feed.training(BATCHES * 20, 0)) == 0).all(dim=1)
     assert set(zeros.sum(dim=(1, 2)).tolist()) == {1, 2, 4}
     assert zeros.any(dim=0).all()
 
 
-def test_crop_and_flip_reach_every_window_equally(splits, open_feed):
-    feed = open_feed(SVHN | {"size": 4}, {"crop": 1, "flip": True})
+def test_crop_and_flip_reach_every_window_equally(splits, open_data):
+    feed = open_data(SVHN | {"size": 4}, {"crop": 1, "flip": True})
     copies = inputs(feed.training([torch.zeros(1800, dtype=torch.int64)], 0))
     counts = copies.unique(dim=0, return_counts=True)[1]
     assert len(counts) == 3 * 3 * 2
     assert 65 < counts.min() <= counts.max() < 135
 
 
-def test_jitter_spreads_colours_as_torchvisions_does(paths, open_feed):
+def test_jitter_spreads_colours_as_torchvisions_does(paths, open_data):
     image = np.array([[[250, 30, 90], [20, 200, 60]]] * 2, np.uint8)
     np.savez(paths.suite_dir / "a.npz", x=[image] * 5, y=[0, 1, 0, 1, 0])
     strengths = {"brightness": 0.6, "contrast": 0.2, "saturation": 0.9}
-    feed = open_feed({"path": "a.npz", "normalize": False}, {"jitter": strengths})
+    feed = open_data({"path": "a.npz", "normalize": False}, {"jitter": strengths})
     ours = inputs(feed.training([torch.zeros(1000, dtype=torch.int64)], 0))
     torch.manual_seed(0)
     jitter = v2.ColorJitter(**strengths)
@@ -146,18 +146,18 @@ def test_jitter_spreads_colours_as_torchvisions_does(paths, open_feed):
         ({"resized_crop": {"size": 20}, "evaluation": {"resize": 23}}, (23, "bilinear"), 20),
     ],
 )
-def test_scoring_resizes_then_keeps_the_centre(recipe, resize, crop, splits, open_feed):
-    feed = open_feed(SVHN | {"normalize": False}, recipe)
+def test_scoring_resizes_then_keeps_the_centre(recipe, resize, crop, splits, open_data):
+    feed = open_data(SVHN | {"normalize": False}, recipe)
     expected = v2.CenterCrop(crop)(v2.Resize(*resize)(planes(splits["test"].images))).clamp(0, 1)
     torch.testing.assert_close(inputs(feed.scoring("test")), expected, atol=0.51 / 255, rtol=0)
     assert inputs(feed.training(BATCHES, 0)).shape[1:] == feed.input_shape == (3, crop, crop)
 
 
-def test_holdouts_are_disjoint_and_may_follow_the_trial(paths, open_feed):
+def test_holdouts_are_disjoint_and_may_follow_the_trial(paths, open_data):
     np.savez(paths.suite_dir / "a.npz", x=np.zeros((100, 2, 2), np.uint8), y=np.arange(100))
 
     def labels(seed):
-        feed = open_feed({"path": "a.npz"}, validation=Holdout(seed="trial"), seed=seed)
+        feed = open_data({"path": "a.npz"}, validation=Holdout(seed="trial"), seed=seed)
         train = feed.training([torch.arange(feed.train_size)], 0)
         parts = train, feed.scoring("val"), feed.scoring("test")
         return [{label for batch in part for label in batch.labels.tolist()} for part in parts]
@@ -169,9 +169,9 @@ def test_holdouts_are_disjoint_and_may_follow_the_trial(paths, open_feed):
 
 
 @pytest.mark.parametrize("recipe", [{"crop": 32}, {"cutout": 33}, {"evaluation": {"resize": 31}}])
-def test_a_recipe_that_does_not_fit_the_images_is_refused(recipe, splits, open_feed):
+def test_a_recipe_that_does_not_fit_the_images_is_refused(recipe, splits, open_data):
     with pytest.raises(InputError, match=f"augment.{next(iter(recipe))}.* 32x32"):
-        open_feed(SVHN, recipe)
+        open_data(SVHN, recipe)
 
 
 @pytest.mark.parametrize(

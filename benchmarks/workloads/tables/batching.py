@@ -8,20 +8,20 @@ from numpy.typing import NDArray
 
 from benchmarks.errors import InputError
 from benchmarks.workloads.supervised.data import Batch, Kind
-from benchmarks.workloads.tables.encoding import Encoded, Rows
+from benchmarks.workloads.tables.encoding import Encoded, Indices
 from benchmarks.workloads.tables.table import TableArrays
 
 _SCORING_CELLS = 1 << 18
 _FEWEST_SCORING_ROWS = 128
 
 
-class TableFeed:
+class TableData:
     """LabelledData that is also Tabular. Whatever it fits, it fits on `splits["train"]`."""
 
     test_splits = ("test",)
 
     def __init__(
-        self, table: TableArrays, kind: Kind, splits: dict[str, Rows], device: torch.device | str
+        self, table: TableArrays, kind: Kind, splits: dict[str, Indices], device: torch.device | str
     ) -> None:
         train = splits["train"]
         self._encoded = Encoded(table, train, device)
@@ -55,7 +55,7 @@ class TableFeed:
         return Batch(self._encoded.inputs(rows), self._labels.index_select(0, rows), offsets)
 
 
-def _intercept_only(table: TableArrays, kind: Kind, train: Rows) -> NDArray[np.float64]:
+def _intercept_only(table: TableArrays, kind: Kind, train: Indices) -> NDArray[np.float64]:
     """Each row's best prediction without features. As the offset, it gives any model that start."""
     if kind == "regression":
         return np.full(len(table.target), table.target[train].mean())
