@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 from analysis.store import SCHEMAS, StudyFolder, TrialKey
-from analysis.store.differences import Change, compare, without_nulls
+from analysis.store.differences import ABSENT, Change, compare, without_nulls
 from analysis.store.study import file_stem, weights_file
 from benchmarks.plugins.inputs import InputChecker
 from ray_jobs.study.plan import Plan, Planned
@@ -198,6 +198,11 @@ def _difference(stored: str, planned: str) -> str:
 def _worded(change: Change) -> str:
     if change.what == "data":
         return "the data's content has changed"
+    if change.what.endswith("args.turns") and change.before == ABSENT:
+        return (
+            "trained by an earlier version, and a roulette on a short task now shortens its "
+            "warm-up and turns in proportion"
+        )
     if change.is_source:
         return f"the source of {change.what} {change.before[1:].rpartition('@')[0]} has changed"
     return f"{change.what} was {change.before:.200}, and is now {change.after:.200}"
