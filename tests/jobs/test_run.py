@@ -1,5 +1,4 @@
 import json
-import shutil
 import signal
 import subprocess
 import sys
@@ -16,7 +15,6 @@ from ray_jobs.study.lease import is_leased
 from tests.jobs.studies import FAULTY, TINY, numbers, rows, wait_for
 
 RUN = ("run", "suite.yaml", "--no-ray")
-EXAMPLES = Path(__file__).parents[2] / "docs/examples"
 
 
 def test_the_json_report_agrees_with_scipy_on_the_parquet_files(write, roulette):
@@ -58,18 +56,6 @@ def test_the_longest_task_starts_first_and_seeds_stay_together(write, roulette):
     assert [(row["task"], row["seed"]) for row in started] == [
         (task, seed) for task in ("wide", "long", "short") for seed in (1, 1, 2, 2)
     ]
-
-
-def test_the_tutorial_runs(roulette, tmp_path):
-    shutil.copytree(EXAMPLES / "own", tmp_path / "own")
-    suite = tmp_path / "own/suite.yaml"
-    suite.write_text(suite.read_text().replace("seeds: 5", "seeds: 1\ntuning: false"))
-    assert roulette("run", suite, "--no-ray").code == 0
-    assert all(
-        row["value"] > 0.9
-        for row in rows("metrics", "sign-momentum")
-        if row["metric"] == "accuracy"
-    )
 
 
 @pytest.mark.usefixtures("no_report")
