@@ -51,6 +51,7 @@ class Supervised(Workload):
             loss=lambda model, batch: self.training_pass(model, batch)[0],
             directions=task.factory.directions,
         )
+        self.own_loss = loss
 
     def fingerprint(self) -> str:
         return self.task.prepare(self._paths)
