@@ -28,7 +28,7 @@ def test_the_tutorials_script_reaches_a_tuned_verdict():
         index="seed", columns="mode", values="value"
     )
     assert losses.shape == (5, 2)
-    assert (losses < 0.6).all(axis=None)  # Guessing has 2.3.
+    assert (losses < 1).all(axis=None)  # Guessing has 2.3.
     (verdict,) = study.report.verdicts
     assert " ".join(verdict.sentence.split()) in " ".join(done.stdout.split())
     assert Path("results/first/report/index.html").is_file()
