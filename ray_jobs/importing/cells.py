@@ -18,6 +18,7 @@ _NOT_FINITE = r"[+-]?(nan|inf|infinity)|#(num!|div/0!)"
 _NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?"
 _GROUPED = r"[+-]?[1-9][0-9]{{0,2}}([{} ][0-9]{{3}})+([{}][0-9]*)?"
 _WHOLE = re.compile(r"([+-]?[0-9]+)([.,]0*)?")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _LATEST = 1e15
 _LONGEST_NAME = 200
 
@@ -33,7 +34,7 @@ class Cells:
     def keys(self, roles: Mapping[str, Sequence[str]], task: str | None) -> pd.DataFrame:
         """`roles` gives the columns of each role that the source has."""
         keys = {
-            "task": plain(task) if task else self._names(roles["task"]),
+            "task": task or self._names(roles["task"]),
             "mode": self._names(roles["mode"]),
             "seed": self._seeds(*roles["seed"]),
         }
@@ -87,14 +88,18 @@ class Cells:
         self._refuse(first, parts[0] == "", "is empty. Give every row its own name")
         for column in others:
             labels = self._labels(column)
-            parts.append((f" {plain(column)}=" + labels).where(labels != "", ""))
+            parts.append((f" {column}=" + labels).where(labels != "", ""))
         return reduce(pd.Series.add, parts)
 
     def _labels(self, column: str) -> pd.Series:
         text = self.text[column]
-        labels = text.map({name: plain(name) for name in text.unique()})
+        # Spellings that look the same are one name, written as it first appears.
+        first: dict[str, str] = {"": ""}
+        labels = text.map(
+            {name: first.setdefault(plain(name), " ".join(name.split())) for name in text.unique()}
+        )
         counts = labels.value_counts()
-        odd = [name for name in counts.index if len(name) > _LONGEST_NAME or not name.isprintable()]
+        odd = [name for name in counts.index if len(name) > _LONGEST_NAME or _CONTROL.search(name)]
         self._refuse(
             column, labels.isin(odd), f"is no name: up to {_LONGEST_NAME} visible characters"
         )

@@ -160,6 +160,12 @@ def test_parquet_with_other_column_names_and_a_mode_in_two_columns(roulette):
     assert (verdict.task, verdict.mode, verdict.verdict) == ("t", "adam lr=0.01", "equivalent")
 
 
+def test_names_are_kept_as_written_and_invisible_differences_ignored(imported):
+    table = curves().replace({"adam": "\N{MICRO SIGN}P x\N{SUPERSCRIPT TWO}"})
+    table.loc[17, "mode"] = table.loc[17, "mode"].replace(" ", "\N{NO-BREAK SPACE}")
+    assert [mode.name for mode in imported(table).manifest.modes] == ["sgd", table.loc[9, "mode"]]
+
+
 def changed(row, **cells):
     table = curves().astype(object)
     table.loc[row, list(cells)] = list(cells.values())
