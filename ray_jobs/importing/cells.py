@@ -50,7 +50,7 @@ class Cells:
             self._refuse(column, is_given & ~is_percent, "lacks the % that others have. Add it")
             text = text.str.removesuffix("%").str.strip()
         text = self._with_decimal_points(column, text)
-        self._refuse(column, is_given & ~text.str.fullmatch(_NUMBER), "is not a number. Mend it")
+        self._refuse(column, is_given & ~text.str.fullmatch(_NUMBER), "is not a number. Correct it")
         text = text.where(is_given, "nan")
         values = pd.Series(np.asarray(pa.array(text).cast(pa.float64())), text.index)
         values = values.mask(is_lost | np.isinf(values), np.inf)
@@ -78,7 +78,7 @@ class Cells:
         times = self.numbers(column)
         self._refuse(column, (times < 0) | (times > _LATEST), f"is no {role}. Count from 0 or 1")
         if role == "step":
-            self._refuse(column, times % 1 > 0, "is no whole number of steps. Mend it")
+            self._refuse(column, times % 1 > 0, "is no whole number of steps. Correct it")
         return times
 
     def _names(self, columns: Sequence[str]) -> pd.Series:
@@ -117,7 +117,7 @@ class Cells:
         if len(whole) == len(labels) and all(abs(seed) < 2**63 for seed in whole.values()):
             return text.map(whole)
         if len(labels) > len(whole) >= len(labels) / 2:
-            cause = "is no whole number, as the other seeds are. Mend or remove the row"
+            cause = "is no whole number, as the other seeds are. Correct or remove the row"
             self._refuse(column, ~text.isin(list(whole)), cause)
         return text.map({label: number for number, label in enumerate(labels)})
 

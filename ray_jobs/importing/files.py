@@ -1,9 +1,12 @@
 """Runs from a CSV or Parquet file."""
 
+import contextlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet as pq
+from pyarrow import ArrowException
 
 from analysis.errors import StudyError
 from analysis.importing.table import MOST_ROWS, Rules, RunTable
@@ -32,12 +35,12 @@ class TableFile:
             raise StudyError(
                 f"it is larger than {MOST_MEGABYTES} MB. Drop columns, or thin its curves."
             )
+        # A small Parquet file can hold more rows than memory does.
+        with contextlib.suppress(ArrowException, OSError):
+            _refuse_row_count(pq.read_metadata(path).num_rows)
         found = read_columns(path, [rules.metric], self.encoding)
         text = pd.DataFrame({name: column.text.to_pandas() for name, column in found.items()})
-        if not 0 < len(text) <= MOST_ROWS:
-            raise StudyError(
-                f"it has {len(text):,} rows, and import takes from 1 to {MOST_ROWS:,}."
-            )
+        _refuse_row_count(len(text))
         roles = columns.among(list(text))
         if rules.validation:
             rules = replace(rules, validation=spelled(rules.validation, list(text), "--validation"))
@@ -58,3 +61,8 @@ class TableFile:
         return RunTable(
             path.name, keys, pd.DataFrame(numbers), cells.where, notes=tuple(notes)
         ), rules
+
+
+def _refuse_row_count(rows: int) -> None:
+    if not 0 < rows <= MOST_ROWS:
+        raise StudyError(f"it has {rows:,} rows, and import takes from 1 to {MOST_ROWS:,}.")

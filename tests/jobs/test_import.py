@@ -236,6 +236,11 @@ def test_other_test_columns_are_compared_in_their_own_direction(imported):
     assert {row.metric: row.wins for row in rows} == {"test_acc": 3, "test_error": 3}
 
 
+def test_too_many_rows_are_refused(roulette):
+    pd.DataFrame({"test_acc": np.zeros(2_000_001, bool)}).to_parquet("runs.parquet")
+    assert "2,000,001 rows" in roulette("import", "runs.parquet", "--study", "runs", *JUDGED).err
+
+
 def test_import_never_overwrites(imported, attempt):
     before = scores(imported(curves()))
     result = attempt(curves().assign(test_acc=0))
