@@ -138,7 +138,7 @@ class TextColumn:
         rows: Counter[str] = Counter()
         for name, count in zip(names, np.bincount(codes).tolist(), strict=True):
             rows[name] += count
-        usual = {}
+        usual: dict[str, str] = {}
         for group in lookalikes(rows):
             commonest, other, *_ = sorted(group, key=lambda name: (-rows[name], name))
             if not merge:

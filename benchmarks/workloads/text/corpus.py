@@ -34,7 +34,9 @@ class Corpus:
         if (sizes := self._folder / _SIZES).exists():
             file = TokenFile(str(sizes), "uint16", len(self.tokens))
             return int(Tokens([file]).windows(starts, length).sum())
-        return self._decoder and self._decoder.bytes_in(self.tokens.windows(starts, length))
+        if self._decoder is None:
+            return None
+        return self._decoder.bytes_in(self.tokens.windows(starts, length))
 
     @cached_property
     def _decoder(self) -> Pretrained | None:

@@ -37,7 +37,8 @@ def extents(images: NDArray[Any], origin: str) -> list[Extent]:
     levels = values * np.float32(255 if peak <= 1 else 1 if peak <= 255 else 1 / 257)
     has_8_bits = bool(np.abs(levels - np.rint(levels)).max() < 1e-3)
     ends = values.max((1, 2)), np.maximum(*pairs).min((1, 2)), np.minimum(*pairs).max((1, 2))
-    return [Extent(*row, is_float, has_8_bits) for row in np.array(ends, float).T.tolist()]
+    rows = np.array(ends, float).T.tolist()
+    return [Extent(peak, low, high, is_float, has_8_bits) for peak, low, high in rows]
 
 
 class Depth(NamedTuple):
