@@ -13,6 +13,7 @@ from pathlib import Path
 
 from analysis.regression import check
 from analysis.study import Study
+from benchmarks.plugins.importing import fresh_imports
 from ray_jobs.study.driver import Request, run_study
 
 SUITE = """
@@ -58,20 +59,22 @@ CASES = {
 
 
 def train(folder: Path, study: str, changes: dict[str, object], number: int = 0) -> Study:
-    (folder / "suite.yaml").write_text(SUITE)
     run = number if "perturbation" in changes else 0
     (folder / "mine.py").write_text(PLUGINS.format(**SOUND | changes, run=run))
     request = Request.of(folder / "suite.yaml", store=folder / "store", study=study, use_ray=False)
-    return run_study(request, lambda _: Study.open(request.study))
+    with fresh_imports(folder):
+        return run_study(request, lambda _: Study.open(request.study))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--load", type=int, default=0, help="processes that spin beside the reruns")
-    load = parser.parse_args().load
+    parser.add_argument("--seeds", type=int, default=10)
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
+        Path(name, "suite.yaml").write_text(f"seeds: {options.seeds}{SUITE}")
         reference = train(Path(name), "reference", {})
-        for _ in range(load):
+        for _ in range(options.load):
             spinner = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while 1: pass"]))
             stack.callback(spinner.kill)
         for case, (times, changes) in CASES.items():
