@@ -110,7 +110,8 @@ def test_a_searched_study_is_not_checked_against_an_unsearched_one(run, write):
 
 
 def test_reused_trials_never_pass(run, roulette):
-    run("--study", "second", "--only", "mode=adamw")
+    begun = run("--study", "second", "--only", "mode=adamw")
+    assert begun.code == 0, begun.err
     assert run("--study", "third", "--reuse", "second", "--against", "first").code == 3
     (reason,) = json.loads(roulette("check", "third", "--against", "first", "--json").out)[
         "obstacles"
