@@ -98,7 +98,7 @@ def test_an_untuned_study_is_not_searched_unasked(roulette):
 def test_an_edited_module_of_a_plugin_is_still_noticed(run):
     Path("sizes.py").write_text("WIDTH = 16\n")
     result = run("plugin")
-    assert (result.code, "mine.py" in result.err) == (2, True)
+    assert (result.code, "the source of" in result.err) == (2, True), result.err
 
 
 def test_a_trial_that_a_fix_outdates_is_refused_and_only_it_is_replaced(run):
