@@ -85,10 +85,15 @@ class CheckpointPace:
         """A large model's first checkpoint alone could take longer than all its training so far."""
         if size <= _PROBE_BYTES:
             return 0.0
+        latency, probed = self._probed(0), self._probed(_PROBE_BYTES)
+        return latency + max(probed - latency, 0) * size / _PROBE_BYTES
+
+    def _probed(self, size: int) -> float:
         began = time.monotonic()
-        self._checkpoint.probe(_PROBE_BYTES)
-        self._spent = time.monotonic() - began
-        return self._spent * size / _PROBE_BYTES
+        self._checkpoint.probe(size)
+        seconds = time.monotonic() - began
+        self._spent += seconds
+        return seconds
 
 
 def remove_checkpoints(study: StudyFolder, keys: list[TrialKey]) -> None:

@@ -20,10 +20,11 @@ class Hardware:
 
 def inspect(runtime: Runtime) -> Hardware | str:
     """Call it where trials will train. Gives the reason if they cannot."""
+    if not runtime.gpus:
+        return Hardware(runtime, runtime.fastest_precision())
     with warnings.catch_warnings(action="ignore"):
         try:
-            if runtime.gpus:
-                torch.ones(1, device=runtime.device).add(1).item()
+            torch.ones(1, device=runtime.device).add(1).item()
             return Hardware(runtime, runtime.fastest_precision())
         except Exception as error:
             return str(error).strip().partition("\n")[0]
@@ -36,7 +37,7 @@ def usable(
     found = inspected(runtime)
     if isinstance(found, Hardware):
         return found
-    if resources.gpus or not runtime.gpus:
+    if resources.gpus:
         raise InputError(f"resources.gpus asks for a GPU, and torch cannot use one: {found}")
     say(f"Training on the CPU, since torch cannot use the GPU: {found}")
     return usable(resources, resources.runtime(has_gpus=False), inspected)

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from benchmarks.plugins.sources import is_own
 from benchmarks.streams import seed_global_generators
 from ray_jobs.worker import provenance, watchdog
 
@@ -61,8 +62,9 @@ def new_imports() -> list[str]:
     # A plug-in that sets HF_HOME must find the library not yet imported in its next trial too.
     if _switches() != _at_fork["switches"]:
         return []
-    new = [name for name in list(sys.modules) if name not in _at_fork["modules"]]
-    return [name for name in new if name.partition(".")[0] in _HARMLESS]
+    new = {name: one for name, one in sys.modules.copy().items() if name not in _at_fork["modules"]}
+    # The user's own code may be called `datasets` too.
+    return [name for name in new if name.partition(".")[0] in _HARMLESS and not is_own(new[name])]
 
 
 def _switches() -> dict[str, str]:

@@ -16,6 +16,8 @@ from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from typing import Any
 
+import psutil
+
 from ray_jobs.worker import serving
 
 _START = f"import sys; sys.path[:] = sys.argv[2:]; from {serving.__name__} import main; main()"
@@ -137,10 +139,7 @@ class Fork(_Process):
             before, pulse = pulse, self._pulse[:]
             silence = silence + wait if any(pulse) and pulse == before else 0.0
             if silence >= stall_seconds:
-                self._signal(serving.STACKS_SIGNAL)
-                self._connection.poll(_PARTING_SECONDS)
-                stacks = self._read_stacks()
-                raise Hung(self.end(), stacks)
+                raise self._hang()
 
     def end(self) -> int | None:
         """Give its exit code, after killing it if it is at work. A second call does nothing."""
@@ -155,6 +154,19 @@ class Fork(_Process):
             return self._signal(signal.SIGKILL)
         finally:
             self._pid = None
+
+    def _hang(self) -> Hung:
+        # A DataLoader's worker may be what hangs, and would then outlive the run.
+        children = []
+        with contextlib.suppress(psutil.Error):
+            children = psutil.Process(self._pid).children(recursive=True)
+        self._signal(serving.STACKS_SIGNAL)
+        self._connection.poll(_PARTING_SECONDS)
+        for child in children:
+            with contextlib.suppress(psutil.Error):
+                child.kill()
+        stacks = self._read_stacks()
+        return Hung(self.end(), stacks)
 
     def _signal(self, number: int) -> None:
         if self._pid:

@@ -36,6 +36,7 @@ _environment: dict[str, str] = {}
 def main() -> NoReturn:
     # Ctrl-C reaches the whole process group, and it is for the caller to act on it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If ignored, it would leave no exit codes.
     _environment.update(os.environ)
     _serve(int(sys.argv.pop(1)))
 

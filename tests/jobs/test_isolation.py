@@ -1,16 +1,22 @@
 """Careless and crashing plug-ins: each trial has a process of its own, and fails alone."""
 
+import contextlib
 import json
 import os
 from pathlib import Path
 
+import psutil
 import pytest
 
-from tests.jobs.studies import numbers, rows
+from tests.jobs.studies import numbers, rows, wait_for
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
 RUN = ("run", "suite.yaml", "--no-ray")
+OWN_WORKLOAD = (
+    "name: tiny\nseeds: 1\ntuning: false\nmodes: [sgd]\n"
+    "tasks: [{name: t, workload: 'own.py:build', epochs: 1, batch_size: 8}]\n"
+)
 CRASHING = """
     import ctypes, os, signal, sys, time, torch
 
@@ -230,10 +236,41 @@ def test_a_trial_starts_loader_workers_and_its_inputs_are_recorded(write, roulet
         """,
         "own.py",
     )
-    write("name: tiny\nseeds: 1\ntuning: false\nmodes: [sgd]\n"
-          "tasks: [{name: t, workload: 'own.py:build', epochs: 1, batch_size: 8}]")  # fmt: skip
+    write(OWN_WORKLOAD)
     assert roulette(*RUN).code == 0
     assert Path("log").read_text() == "in a worker: True\n" * 2
     inputs = json.loads(rows("trials")[0]["inputs"])
     assert list(inputs["files"]) == ["scale.txt"]
     assert "jsonschema" in inputs["packages"]
+
+
+def test_a_loader_worker_that_hangs_is_ended_with_its_trial(write, roulette):
+    write(
+        """
+        import os, pathlib, time, torch
+        from benchmarks import Workload
+
+        class Rows(torch.utils.data.Dataset):
+            def __len__(self):
+                return 16
+
+            def __getitem__(self, index):
+                if pathlib.Path(__file__).with_name("results").joinpath("tiny/study.json").exists():
+                    if torch.utils.data.get_worker_info():
+                        pathlib.Path(__file__).with_name("pid").write_text(str(os.getpid()))
+                        time.sleep(1000)
+                return torch.ones(1)
+
+        def build():
+            data = {"train": Rows(), "val": Rows(), "test": Rows()}
+            loss = lambda model, batch: model(batch).mean()
+            return Workload(**data, model=lambda: torch.nn.Linear(1, 1), loss=loss, workers=1)
+        """,
+        "own.py",
+    )
+    write(OWN_WORKLOAD + "stall_seconds: 3")
+    assert roulette(*RUN).code == 1
+    assert rows("trials")[0]["error"].startswith("hung")
+    with contextlib.suppress(psutil.NoSuchProcess):
+        worker = psutil.Process(int(Path("pid").read_text()))
+        wait_for(lambda: worker.status() == psutil.STATUS_ZOMBIE, seconds=30)
