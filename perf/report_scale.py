@@ -2,7 +2,8 @@
 
     python perf/report_scale.py [--tasks 4] [--modes 5] [--seeds 50] [--epochs 100] [--keep DIR]
 
-Each report runs in a fresh process, so imports count. Writing the studies takes the longest.
+Each report runs in a fresh process, so imports count, and writes the PDFs, as `roulette report`
+does. Writing the studies takes the longest.
 """
 
 import argparse

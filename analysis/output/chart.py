@@ -157,7 +157,9 @@ class Chart:
         from matplotlib.backends.backend_pdf import FigureCanvasPdf
 
         content = io.BytesIO()
-        FigureCanvasPdf(self._figure).print_pdf(content, metadata={"CreationDate": None})
+        # Like a paper's Times. Cutting DejaVu down to the glyphs used would double a PDF's cost.
+        with matplotlib.rc_context({"font.sans-serif": ["STIXGeneral"]}):
+            FigureCanvasPdf(self._figure).print_pdf(content, metadata={"CreationDate": None})
         return content.getvalue()
 
     def _place(self, left: float, top: float) -> tuple[float, float]:

@@ -1,10 +1,13 @@
 """The report in a terminal."""
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from rich.console import Group, RenderableType
 
 from analysis.output.console import show_all, show_sentence, show_statements, show_table
+from analysis.output.words import listing
 from analysis.report.answers import MOST_ANSWERS, MOST_SENTENCES, TERMS, answer, open_questions
 from analysis.report.build import Report
 from analysis.report.sections import Section, sections
@@ -14,8 +17,8 @@ from analysis.report.tables import clock_table, study_tables, task_tables
 def render(report: Report, detail: bool = True) -> RenderableType:
     """The answer, the verdicts and the caveats, then the tables, within 100 columns.
 
-    Without `detail`, a task has only its table of scores, which also stands for a long list of
-    verdicts, so that the answer stays near the screen.
+    Without `detail`, many verdicts are only counted and a task has at most its table of scores,
+    so that the answer stays near the screen.
     """
     return show_all(_parts(report, detail))
 
@@ -28,24 +31,32 @@ def _parts(report: Report, detail: bool) -> Iterator[RenderableType]:
     else:
         yield from map(_answer, tasks)
     yield show_sentence(TERMS, "dim")
-    if detail or len(report.verdicts) <= MOST_SENTENCES:
-        if report.verdicts:
-            yield show_statements((row.verdict, row.sentence) for row in report.verdicts)
-    elif hint := open_questions(report):
-        yield show_sentence(hint)
+    if not detail and len(report.verdicts) > MOST_SENTENCES:
+        yield show_sentence(_tally(report))
+    elif report.verdicts:
+        yield show_statements((row.verdict, row.sentence) for row in report.verdicts)
     if report.caveats:
         yield show_statements(("caveat", caveat) for caveat in report.caveats)
-    for name, table in overall.items():
-        if name.startswith(("grid-", "budgets")):
-            yield show_table(table)
-    for section in tasks:
+    tables = [table for name, table in overall.items() if name.startswith(("grid-", "budgets"))]
+    for section in tasks if detail or len(tasks) <= MOST_ANSWERS else ():
         found = task_tables(section)
         names = ["differences", "corrupted"]
         if detail:
             names += ["language", "tuning", clock_table(section), "hindsight", "scouts", "costs"]
-        yield from (show_table(found[name]) for name in names if name in found)
+        tables += [found[name] for name in names if name in found]
     if "ranks" in overall:
-        yield show_table(overall["ranks"])
+        tables.append(overall["ranks"])
+    explained = set()
+    for table in tables:
+        yield show_table(replace(table, note="") if table.note in explained else table)
+        explained.add(table.note)
+
+
+def _tally(report: Report) -> str:
+    words = Counter(row.verdict for row in report.verdicts)
+    found = listing(f"{n:,} {word}" for word, n in words.most_common())
+    text = f"Verdicts against {report.baseline}: {found}. `roulette report` prints each."
+    return f"{text} {open_questions(report)}".strip()
 
 
 def _answer(section: Section) -> RenderableType:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from analysis.output.table import Column, Table, label
 from analysis.output.words import (
     ABSENT,
+    count,
     decimals_for,
     listing,
     metric_on,
@@ -18,6 +19,7 @@ from analysis.report.grids import GridScore
 from analysis.report.recipes import in_words, setting_name
 from analysis.report.sections import Section
 from analysis.report.tables.columns import MODE, bounded, quantity
+from analysis.report.tuning import is_learning_rate
 
 _MOST_TASK_COLUMNS = 5
 
@@ -25,8 +27,14 @@ _MOST_TASK_COLUMNS = 5
 def leaders(sections: Sequence[Section]) -> Table:
     def settings(section: Section) -> str:
         rows = [row for row in section.report.settings if row.mode == section.leader.mode]
-        main = [{name: row.values[name] for name in row.searched} or row.values for row in rows]
-        return in_words(main[0]) if main else ""
+        return in_words(
+            {
+                name: value
+                for row in rows
+                for name, value in row.values.items()
+                if name in row.searched or is_learning_rate(name)
+            }
+        )
 
     def score(section: Section) -> str:
         mean = section.ranking[0].mean if section.leading else None
@@ -157,7 +165,7 @@ def budgets(report: Report) -> Table:
         rows,
         [
             *(label("task"), MODE),
-            Column("budget", lambda row: f"{row.budget:,} {row.unit}"),
+            Column("budget", lambda row: count(row.budget, row.unit.removesuffix("s"))),
             quantity(f"{report.baseline} needs", "baseline_budget"),
             Column("speed-up", bounded),
             Column("95% interval", lambda row: ratio_interval(row.ci_low, row.ci_high)),
