@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from stock_models import CONTEXT, StockGpt
 from timing import HEADING, row, seconds
 from torch import nn
 from torch.nn import functional
@@ -32,46 +33,14 @@ EXAMPLES = Path(__file__).parents[1] / "docs/examples"
 CHECKPOINT = "sentence-transformers/all-MiniLM-L6-v2"
 STEPS = 20
 """In one timing."""
-SYMBOLS, WIDTH, HEADS, LAYERS, CONTEXT, WINDOWS = 65, 128, 4, 4, 64, 12
+SYMBOLS, WINDOWS = 65, 12
 
 type Timing = Callable[[], float]
 
 
-class StockBlock(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        linear, norm = partial(nn.Linear, bias=False), partial(nn.LayerNorm, WIDTH, bias=False)
-        self.norm, self.qkv, self.out = norm(), linear(WIDTH, 3 * WIDTH), linear(WIDTH, WIDTH)
-        self.mlp = nn.Sequential(
-            norm(), linear(WIDTH, 4 * WIDTH), nn.GELU(), linear(4 * WIDTH, WIDTH)
-        )
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        parts = self.qkv(self.norm(x)).split(WIDTH, 2)
-        heads = [part.unflatten(2, (HEADS, -1)).transpose(1, 2) for part in parts]
-        mixed = functional.scaled_dot_product_attention(*heads, is_causal=True)
-        x = x + self.out(mixed.transpose(1, 2).flatten(2))
-        return x + self.mlp(x)
-
-
-class StockGpt(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.tokens, self.positions = nn.Embedding(SYMBOLS, WIDTH), nn.Embedding(CONTEXT, WIDTH)
-        blocks = (StockBlock() for _ in range(LAYERS))
-        self.body = nn.Sequential(*blocks, nn.LayerNorm(WIDTH, bias=False))
-        for weight in self.parameters():
-            if weight.ndim > 1:
-                nn.init.normal_(weight, std=0.02)
-
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        x = self.tokens(inputs) + self.positions(torch.arange(CONTEXT))
-        return functional.linear(self.body(x), self.tokens.weight)
-
-
 def stock_gpt(file: Path, *, tuned: bool) -> Timing:
     """On a CPU nanoGPT runs in fp32 with plain AdamW. `tuned` is its GPU path: bf16 and fused."""
-    model = StockGpt()
+    model = StockGpt(SYMBOLS)
     groups = [
         {"params": [w for w in model.parameters() if w.ndim == ndim], "weight_decay": decay}
         for ndim, decay in ((2, 0.1), (1, 0))

@@ -1,0 +1,116 @@
+"""From a question to its tuned verdict: `roulette run` against plain loops on Tune with MLflow.
+
+Both sides compare the same four optimizers on the same data, from the same ranges of learning
+rates. Ours takes its default search and sequential seeds, and perf/stock_verdict.py is the other.
+The stock side's scores are judged by `roulette import`, off the clock.
+"""
+
+import argparse
+import json
+import pydoc_data.topics
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from ours import started
+from stock_models import CONTEXT
+from stock_verdict import CANDIDATES
+from studies import ROULETTE, call
+from timing import HEADING, row
+
+from analysis import load_study
+from benchmarks.runtime import Runtime
+
+TASKS: dict[str, dict[str, Any]] = {
+    "ConvNet": {
+        "dataset": {"name": "digits"},
+        "model": {"name": "convnet", "widths": [32, 64]},
+        "validation": {"size": 0.2},
+        "batch_size": 64,
+        "margin": 0.02,
+    },
+    "GPT": {
+        "dataset": {"text": "text.txt", "val": 8193, "test": 8193},
+        "model": {"name": "gpt", "layers": 2, "width": 64, "context": CONTEXT},
+        "batch_size": 12,
+        "margin": 0.02,
+    },
+}
+MODES = [
+    {
+        "name": name,
+        "optimizer": name,
+        "args": args,
+        "schedule": "cosine",
+        "search": {"lr": {"loguniform": [low, 1000 * low]}},
+    }
+    for name, args, low in (
+        ("adamw", {"weight_decay": 0.01}, 1e-4),
+        ("sgd", {"momentum": 0.9}, 1e-3),
+        ("lion", {"weight_decay": 0.1}, 1e-5),
+        ("soap", {"weight_decay": 0.01}, 1e-4),
+    )
+]
+
+
+def export_data(task: dict[str, Any], folder: Path) -> None:
+    """Each split as the plain loop takes it: inputs and labels."""
+    trainer = started(task, "adamw", folder, Runtime()).trainer
+    splits = {}
+    for name in ("train", "val", "test"):
+        source = trainer.workload.splits[name]
+        batches = [tuple(batch)[:2] for batch, _ in source.evaluation(trainer.sampling)]
+        splits[name] = [torch.cat(part).contiguous() for part in zip(*batches, strict=True)]
+    torch.save(splits, folder / "data.pt")
+
+
+def compare(name: str, steps: int, folder: Path) -> None:
+    (folder / "text.txt").write_text("".join(pydoc_data.topics.topics.values())[:250_000])
+    budget = {"steps": steps, "eval_every": steps // 5, "clip_norm": 1.0, "metric": "loss"}
+    task = {"name": name, **TASKS[name], **budget}
+    suite = {"name": "ours", "seeds": {"max": 20}, "tasks": [task], "modes": MODES}
+    (folder / "suite.json").write_text(json.dumps(suite))
+    export_data(task, folder)
+
+    ours = call([*ROULETTE, "run", "suite.json"], str(folder))
+    script = Path(__file__).with_name("stock_verdict.py").absolute()
+    theirs = call([sys.executable, str(script)], str(folder))
+    judge = f"import stock.csv --study stock --task {name} --metric test_loss --direction min"
+    options = ["--baseline", "adamw", "--margin", str(task["margin"])]
+    call([*ROULETTE, *judge.split(), *options], str(folder))
+
+    study, stock = (load_study(one, store=folder / "results") for one in ("ours", "stock"))
+    runs = pd.read_csv(folder / "stock.csv")
+    print(HEADING, row(f"A tuned verdict, {name}, {steps} steps", [(ours, theirs)]), sep="\n")
+    print(
+        f"Trials: {len(study.search.trials)} + {len(study.trials)} against",
+        f"{CANDIDATES * len(MODES)} + {len(runs)}. Training in a paired trial:",
+        f"{study.trials.groupby('mode')['train_seconds'].mean().mean():.1f} s against",
+        f"{runs['train_seconds'].mean():.1f} s",
+    )
+    for one, other in zip(
+        *(sorted(side.report.verdicts, key=lambda one: one.mode) for side in (study, stock)),
+        strict=True,
+    ):
+        print(
+            f"{one.mode}: {one.verdict} ({one.mean_difference:+.4f}) against",
+            f"{other.verdict} ({other.mean_difference:+.4f})",
+            flush=True,
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", nargs="*", metavar="|".join(TASKS), default=list(TASKS))
+    parser.add_argument("--steps", type=int, default=200)
+    options = parser.parse_args()
+    for name in options.tasks:
+        with tempfile.TemporaryDirectory() as folder:
+            compare(name, options.steps, Path(folder))
+
+
+if __name__ == "__main__":
+    main()
