@@ -24,7 +24,7 @@ class Range(Settings):
     loguniform: tuple[Positive, Positive] | None = None
     uniform: tuple[_Number, _Number] | None = None
     integer: tuple[StrictInt, StrictInt] | None = None
-    choice: tuple[JsonValue, ...] | None = Field(None, min_length=1)
+    choice: tuple[JsonValue, ...] | None = Field(default=None, min_length=1)
 
     @model_validator(mode="after")
     def _one_kind_in_order(self) -> Self:

@@ -68,7 +68,10 @@ class ImportedStudy:
             modes=tuple(ModeEntry(name=mode, kind="fixed") for mode in modes),
             paired=not (rules.unpaired or apart),
             imported_from=table.source,
-            imported_seeds=seeds,
+            imported_seeds={
+                task: {mode: tuple(own) for mode, own in by_mode.items()}
+                for task, by_mode in seeds.items()
+            },
             import_notes=(*table.notes, *filter(None, [apart]), *lengths, *self._doubts()),
         )
         self._refuse_too_large()

@@ -40,7 +40,7 @@ def repeated_p(p_values: ArrayLike, n: ArrayLike, looks: Looks) -> Floats:
     It is a valid p-value at whichever look the test stops, for whatever reason.
     """
     with np.errstate(divide="ignore"):
-        logs, look = np.broadcast_arrays(np.log(p_values), _look_at(n, looks))
+        logs, look = np.broadcast_arrays(np.log(np.asarray(p_values)), _look_at(n, looks))
     levels = np.empty(logs.shape)
     for index, row in enumerate(_log_thresholds(looks)):
         here = logs[look == index]

@@ -58,7 +58,7 @@ class Estimate:
 
     def with_spread(self, least: ArrayLike) -> Estimate:
         """With a standard deviation of at least `least`."""
-        return replace(self, sd=np.maximum(self.sd, least))
+        return replace(self, sd=np.maximum(self.sd, np.asarray(least, float)))
 
     def rounded_to(self, step: ArrayLike) -> Estimate:
         """With no less spread than two roundings to `step` give, unless the mean is zero.

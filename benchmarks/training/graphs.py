@@ -40,7 +40,7 @@ class Graphs:
     def replay(self, batch: Any, factor: torch.Tensor) -> tuple[torch.Tensor, Any]:
         """Adds `factor` times the loss's gradient to the weights'. Gives what `forward` gives."""
         graph = self._graphs[_shapes(batch)]
-        torch._foreach_copy_(self._copies, self._weights)
+        torch._foreach_copy_(self._copies, tuple(self._weights))
         for recorded, given in zip(_tensors(graph.batch), _tensors(batch), strict=True):
             recorded.copy_(given)
         graph.factor.copy_(factor)

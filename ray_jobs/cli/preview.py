@@ -109,7 +109,7 @@ def _workers(request: Request, runtime: Runtime) -> int:
 
 def _counts(title: str, agenda: Agenda, left: Left, *, is_search: bool) -> Table:
     pairs = [pair for pair in left if not is_search or pair in agenda.searches]
-    found = Counter(
+    found: Counter[tuple[tuple[str, str], str]] = Counter(
         (trial.pair, state)
         for trial, state in agenda.states.items()
         if trial.is_search == is_search and agenda.selection.has(trial)
@@ -120,7 +120,7 @@ def _counts(title: str, agenda: Agenda, left: Left, *, is_search: bool) -> Table
     )
 
     def trials(some: list[tuple[str, str]], states: tuple[str, ...] = ()) -> str:
-        had = sum(found[pair, state] for pair in some for state in states)  # type: ignore[index]
+        had = sum(found[pair, state] for pair in some for state in states)
         fewest = sum(left[pair].search if is_search else left[pair].fewest for pair in some)
         most = sum(left[pair].search if is_search else left[pair].most for pair in some)
         return span(had + fewest, had + most)

@@ -21,7 +21,7 @@ class Experiments:
             if tracking.is_the_stores:
                 database.relink_artifacts(tracking.database)
         self.client = MlflowClient(tracking.uri)
-        self._artifacts = tracking.database and database.artifact_root(tracking.database)
+        self._artifacts = database.artifact_root(tracking.database) if tracking.database else None
         self._folder = _databricks_home(tracking.uri) if tracking.is_databricks else ""
 
     def named(self, study: str) -> str:

@@ -27,7 +27,7 @@ class Tracking:
         """`uri`, else a database inside a local store, else none."""
         own = Path(store.files.root, DATABASE) if store.files.is_local else None
         if not uri:
-            return own and cls(sqlite_uri(own), own, is_the_stores=True)
+            return cls(sqlite_uri(own), own, is_the_stores=True) if own else None
         if uri.startswith(_SQLITE):
             path, mark, options = uri.removeprefix(_SQLITE).partition("?")
             database = _lasting(unquote(path), uri)

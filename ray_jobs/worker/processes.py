@@ -151,7 +151,8 @@ class Fork(_Process):
                 patience = 0 if self.is_busy else _PARTING_SECONDS
                 with contextlib.suppress(Died):
                     return self._parent.call(f"{serving.__name__}:reap", self._pid, patience)
-            return self._signal(signal.SIGKILL)
+            self._signal(signal.SIGKILL)
+            return None
         finally:
             self._pid = None
 

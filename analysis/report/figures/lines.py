@@ -1,12 +1,13 @@
 """Figures with a line for each mode."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Polygon
+from numpy.typing import ArrayLike
 
 from analysis.output.chart import LINES, MARKERS, Chart, count_along_x, log_x, short
 from analysis.output.words import metric_on, setting
@@ -177,7 +178,7 @@ def _rows(report: Report) -> dict[str, int]:
     return {mode.name: row for row, mode in enumerate(report.manifest.modes)}
 
 
-def _plain(report: Report, has_line: Sequence[object] | np.generic | Floats) -> LineStyles:
+def _plain(report: Report, has_line: ArrayLike) -> LineStyles:
     """Styles without markers, for the modes that have a line."""
     rows, drawn = _rows(report), np.asarray(has_line)
     return {name: unmarked(one) for name, one in mode_styles(report).items() if drawn[rows[name]]}
@@ -199,8 +200,9 @@ def _bands(
             # A bare polygon costs a fraction of `fill_between`.
             outline = np.r_[lower, upper[::-1]]
             axes.add_artist(Polygon(outline, color=style["color"], alpha=0.13, linewidth=0))
-        lone = {"marker": "o"} if np.isfinite(mean).sum() == 1 else {}
-        axes.plot(band.x, mean, zorder=1.9, **style | lone)
+        (line,) = axes.plot(band.x, mean, zorder=1.9, **style)
+        if np.isfinite(mean).sum() == 1:
+            line.set_marker("o")
 
 
 def _steps(axes: Axes, group: LineStyles, report: Report, x: Floats, shares: Floats) -> None:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import partial
 from statistics import median_low
 
 import numpy as np
@@ -115,8 +116,8 @@ def schedules(section: Section) -> Chart | None:
     fills = to_rgba_array(["white", *(colors[name] for name in members)])
     height = min(0.15 * len(seeds) + 0.3, 1.9)
     chart = Chart(*_shape(len(by_mode)), height=height, legends=[members])
-    swatch = {"linewidth": 8, "solid_capstyle": "butt"}
-    chart.legend(0, [(Line2D([], [], color=colors[name], **swatch), name) for name in members])
+    swatch = partial(Line2D, [], [], linewidth=8, solid_capstyle="butt")
+    chart.legend(0, [(swatch(color=colors[name]), name) for name in members])
     for index, (mode, schedule) in enumerate(by_mode.items()):
         axes = chart.panel(
             *divmod(index, 2), f"{mode}, seed by seed", "step" if task.steps else "epoch"

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -70,9 +71,11 @@ def _by_learning_rate(
         won = np.array([point.winner for point in points], bool)
         shown = np.where(np.isnan(y), -sign * np.inf, y).clip(*limits)
         # A line would mislead where other settings change along it too.
-        joined = {} if len({repr(p.other_values) for p in points}) == 1 else {"linestyle": ""}
+        line: dict[str, Any] = style | {"linewidth": 1.2}
+        if len({repr(point.other_values) for point in points}) != 1:
+            line["linestyle"] = ""
         marked = ((shown == y) & ~broke & ~won).tolist()
-        axes.plot(x, shown, markevery=marked, **style | {"linewidth": 1.2} | joined)
+        axes.plot(x, shown, markevery=marked, **line)
         color = style["color"]
         mark_beyond(axes, x[~broke], y[~broke], limits, color)
         axes.plot(x[broke], shown[broke], "x", color=color, markersize=6, markeredgewidth=1.5)
