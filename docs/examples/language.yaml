@@ -1,5 +1,5 @@
 # AdamW, Muon, SOAP and the roulette on a small GPT. Each learning rate is searched.
-tasks: [shakespeare]
+tasks: [{use: shakespeare, steps: 500}]  # A quarter of its budget, to suit a CPU.
 seeds: 5
 baseline: adamw
 modes:
