@@ -18,7 +18,7 @@ CODE = """
         return torch.optim.SGD(params, lr=lr)
 
     def of_model(model):
-        return torch.optim.SGD(model.parameters())
+        return torch.optim.SGD(model.parameters(), weight_decay=0.1)
 
     def wide(input_shape, outputs):
         return torch.nn.Linear(999, outputs)

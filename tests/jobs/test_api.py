@@ -54,7 +54,8 @@ def test_a_closure_trains_as_the_optimizer_that_it_builds_and_resumes():
         run(suite(with_rate(0.2), plain_sgd(0.1)), no_ray=True)
 
 
-def test_an_edited_file_and_its_neighbour_are_read_again():
+def test_an_edited_file_and_its_neighbour_are_read_again(monkeypatch):
+    monkeypatch.delitem(sys.modules, "rates", raising=False)
     Path("mine.py").write_text(textwrap.dedent(HALVED))
     for rate in (0.2, 0.4):
         Path("rates.py").write_text(f"RATE = {rate}")

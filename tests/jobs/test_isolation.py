@@ -250,16 +250,21 @@ def test_a_loader_worker_that_hangs_is_ended_with_its_trial(write, roulette):
         import os, pathlib, time, torch
         from benchmarks import Workload
 
+        here = pathlib.Path(__file__).parent
+
         class Rows(torch.utils.data.Dataset):
             def __len__(self):
-                return 16
+                return 160
 
             def __getitem__(self, index):
-                if pathlib.Path(__file__).with_name("results").joinpath("tiny/study.json").exists():
-                    if torch.utils.data.get_worker_info():
-                        pathlib.Path(__file__).with_name("pid").write_text(str(os.getpid()))
-                        time.sleep(1000)
+                if (here / "stepped").exists():
+                    (here / "pid").write_text(str(os.getpid()))
+                    time.sleep(100)
                 return torch.ones(1)
+
+        class Noting(torch.optim.SGD):
+            def step(self):
+                (here / "stepped").touch()
 
         def build():
             data = {"train": Rows(), "val": Rows(), "test": Rows()}
@@ -268,7 +273,8 @@ def test_a_loader_worker_that_hangs_is_ended_with_its_trial(write, roulette):
         """,
         "own.py",
     )
-    write(OWN_WORKLOAD + "stall_seconds: 3")
+    mode = "{name: m, optimizer: 'own.py:Noting'}"
+    write(OWN_WORKLOAD.replace("sgd", mode) + "stall_seconds: 3")
     assert roulette(*RUN).code == 1
     assert rows("trials")[0]["error"].startswith("hung")
     with contextlib.suppress(psutil.NoSuchProcess):

@@ -104,7 +104,7 @@ class OnRay:
         """Ask a worker with a trial's resources, which an autoscaler may first have to start."""
         import ray
 
-        from ray_jobs.executors.tune.capacity import Wait
+        from ray_jobs.executors.tune.capacity import NoSuchNode, Wait
         from ray_jobs.executors.tune.tuner import silenced
 
         cpus = self._resources.cpus
@@ -116,9 +116,11 @@ class OnRay:
                 while not ray.wait([answer], timeout=0.25)[0]:
                     wait.look(is_first=True)
             return ray.get(answer)
+        except NoSuchNode:
+            # Only now: Ray aborts the driver if a task is cancelled just as it ends.
+            ray.cancel(answer)
+            raise
         except ray.exceptions.RayTaskError as error:
             raise InputError(f"a worker cannot run this study: {error.cause}") from None
         except ray.exceptions.RayError as error:
             raise ClusterError(f"a worker was lost before any training: {error}") from None
-        finally:
-            ray.cancel(answer)

@@ -29,7 +29,10 @@ def private_cluster() -> Iterator[None]:
     # At Ray's default of 15, any other work on the machine leaves a trial a few percent of a core.
     os.environ.setdefault("RAY_worker_niceness", "0")
     import ray
+    from ray._raylet import AuthenticationTokenLoader
 
+    # Ray would go on using a token that this process has used before.
+    AuthenticationTokenLoader.instance().reset_cache()
     # Ray's socket paths must fit 107 bytes, which a long TMPDIR would break.
     parent = "/tmp" if os.name == "posix" else None
     with tempfile.TemporaryDirectory(
@@ -40,6 +43,7 @@ def private_cluster() -> Iterator[None]:
             yield
         finally:
             ray.shutdown()
+            AuthenticationTokenLoader.instance().reset_cache()
 
 
 def _start(folder: Path) -> None:
