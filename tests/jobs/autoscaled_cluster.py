@@ -12,6 +12,7 @@ from ray.autoscaler._private.fake_multi_node.node_provider import (
     FAKE_HEAD_NODE_TYPE,
     FakeMultiNodeProvider,
 )
+from ray.autoscaler.node_launch_exception import NodeLaunchException
 
 _COMMANDS = (
     "initialization",
@@ -23,6 +24,15 @@ _COMMANDS = (
 )
 
 
+class Cloud(FakeMultiNodeProvider):
+    def create_node_with_resources_and_labels(self, *arguments, **options):
+        """A failed launch is reported as Ray's provider for AWS reports one."""
+        try:
+            return super().create_node_with_resources_and_labels(*arguments, **options)
+        except Exception as error:
+            raise NodeLaunchException("launch", str(error), sys.exc_info()) from error
+
+
 def main(folder, dashboard_port, gcs_port, takes_jobs, worker):
     """`worker` is JSON: the resources of the one type of node that it can start."""
     address = f"127.0.0.1:{gcs_port}"
@@ -32,9 +42,8 @@ def main(folder, dashboard_port, gcs_port, takes_jobs, worker):
         "idle_timeout_minutes": 30,
         "upscaling_speed": 1,
         "provider": {
-            # By its own name it would need a file of defaults that Ray's wheel lacks.
             "type": "external",
-            "module": f"{FakeMultiNodeProvider.__module__}.FakeMultiNodeProvider",
+            "module": "tests.jobs.autoscaled_cluster.Cloud",
             "gcs_address": address,
             "use_node_id_as_ip": True,
             "disable_node_updaters": True,
@@ -65,6 +74,8 @@ def main(folder, dashboard_port, gcs_port, takes_jobs, worker):
         dashboard_port=int(dashboard_port),
         dashboard_agent_listen_port=0,
         object_store_memory=100 << 20,
+        # In a folder that they shared, the worker would delete the head's copy of a job's files.
+        runtime_env_dir_name="head_resources",
         autoscaling_config=f"{folder}/cluster.json",
     )
     head = Node(parameters, head=True, shutdown_at_exit=False, spawn_reaper=False)
