@@ -25,12 +25,13 @@ SLOW_SUITE = """
 """
 # It takes its time for as long as the folder exists, and says there which processes train.
 SLOW_MODEL = """
-    import os, pathlib, time
+    import os, pathlib, sys, time
     from torch import nn
 
     def dawdle(module, inputs):
         folder = pathlib.Path({folder!r})
-        if module.training and folder.exists():
+        is_a_trial = "worker.serving" in " ".join(sys.orig_argv)  # The driver tries a step too.
+        if module.training and is_a_trial and folder.exists():
             (folder / str(os.getpid())).touch()
             time.sleep(0.04)
 
