@@ -181,7 +181,7 @@ def _score(section: Section, mode: str) -> str:
     if diverged[mode] > diverged[report.baseline]:
         doubt = "it diverged more often"
     elif verdict.seeds_needed and is_lost_to_correction(row, margin):
-        doubt = f"among {count(len(report.verdicts), 'comparison')}, one can look so by chance"
+        doubt = "among this study's comparisons, such an interval can be chance"
     meaning = _MEANINGS[verdict.verdict].format(margin=f"{margin:.3g}", doubt=doubt)
     uneven = f" But only {verdict.only_tuned} was tuned." if verdict.only_tuned else ""
     return f"{who} scores {difference} against the baseline, {report.baseline}. {meaning}{uneven}"

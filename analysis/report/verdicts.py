@@ -245,7 +245,7 @@ def _remark(case: _Case, found: _Finding) -> str:
         return f"It would take more than {MOST_SEEDS:,} seeds to decide."
     needed = f"About {found.needed} seeds in all would decide it."
     if is_lost_to_correction(case.comparison, found.margin):
-        return f"The interval alone would do, but not among this many comparisons. {needed}"
+        return f"Among this many comparisons, such an interval can be chance. {needed}"
     return needed
 
 

@@ -104,7 +104,7 @@ def test_the_leaders_never_contradict_a_verdict(draft):
     assert 0.025 < report.comparisons[0].p_value < 0.05
     assert report.verdicts[0].verdict == "undecided"
     assert report.leaders[0].indistinguishable == ("other",)
-    assert "not among this many comparisons" in report.verdicts[0].sentence
+    assert "Among this many comparisons" in report.verdicts[0].sentence
 
 
 def test_a_crashing_mode_leaves_the_others_ranked_and_every_cause_is_given(draft):

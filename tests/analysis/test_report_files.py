@@ -258,7 +258,8 @@ def test_a_browser_shows_the_answer_first_and_all_legibly_and_offline(written, t
             text: page.body.innerText,
             figures: all('figure').length,
             scales: all('.panels svg').map(one => one.clientWidth / one.viewBox.baseVal.width),
-            cut: all('.scroll').filter(one => one.scrollWidth > one.clientWidth).length,
+            cut: all('.scroll').filter(one => one.scrollWidth > one.clientWidth)
+                .map(one => `${{one.scrollWidth}} px: ${{one.innerText}}`),
             scripts: page.scripts.length,
             fetched: this.contentWindow.performance.getEntriesByType('resource').length,
             overflow: root.scrollWidth - root.clientWidth}})"></iframe>"""
@@ -277,4 +278,4 @@ def test_a_browser_shows_the_answer_first_and_all_legibly_and_offline(written, t
     assert "fog" not in seen["text"]
     assert seen["figures"] == len(list((folder / "figures").glob("*.svg")))
     assert min(seen["scales"]) > 0.75
-    assert (seen["scripts"], seen["fetched"], seen["overflow"], seen["cut"]) == (0, 0, 0, 0)
+    assert (seen["scripts"], seen["fetched"], seen["overflow"], seen["cut"]) == (0, 0, 0, [])

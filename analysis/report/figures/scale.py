@@ -12,14 +12,14 @@ _RIM = 0.06
 
 
 def window(lines: Floats, higher_is_better: bool) -> tuple[float, float]:
-    """Holds the last four fifths of the best of `lines`, and of any not far behind the rest."""
+    """Holds the best of `lines` and any not far behind the rest, but for their first twentieth."""
     if higher_is_better:
         low, high = window(-lines, higher_is_better=False)
         return -high, -low
     known = [line[np.isfinite(line)] for line in lines]
-    settled = [line[len(line) // 5 :] for line in known if line.size] or [np.zeros(1)]
+    settled = [line[len(line) // 20 :] for line in known if line.size] or [np.zeros(1)]
     low, tops = min(line.min() for line in settled), [line.max() for line in settled]
-    far_behind = median_high(tops) + 4 * (median_high(tops) - low)
+    far_behind = median_high(tops) + 10 * (median_high(tops) - low)
     exploded = median_low(tops) + 100 * max(abs(median_low(tops)), abs(low))
     high = max(top for top in tops if top <= min(far_behind, exploded))
     pad = (high - low) or 0.25 * abs(high) or 1
