@@ -25,7 +25,8 @@ class Backpropagation:
         self._autocast, self._hooks = runtime.autocast(recipe.precision), HookLayout(model)
         self.scaling = LossScaling(runtime, enabled=recipe.precision == "fp16")
         self._one = torch.ones((), device=runtime.device)
-        self._graphs = Graphs(model) if runtime.gpus and workload.fits_a_cuda_graph else None
+        has_graphs = recipe.compile and runtime.gpus and workload.fits_a_cuda_graph
+        self._graphs = Graphs(model) if has_graphs else None
         is_compiled = recipe.compile and self._graphs is None
         self._for_a_step = compile_model(model, recipe, runtime) if is_compiled else lambda: model
 
@@ -35,8 +36,8 @@ class Backpropagation:
         self._model.train()
         for batch in batches:
             if self._graphs:
-                compiles = self._compiles and batch is batches[0]
-                with (compiled_for_recording if compiles else nullcontext)(self._model) as model:
+                is_usual = batch is batches[0]
+                with (compiled_for_recording if is_usual else nullcontext)(self._model) as model:
                     self._graphs.record(partial(self._forward, model), batch)
                 continue
             for _ in range(3):  # torch.compile records its graphs on a later call than the first.
