@@ -1,4 +1,4 @@
-"""Where a bf16 training step's time goes, and how near its products come to the CPU's peak."""
+"""Where a training step's time goes, and how near its products come to the CPU's peak."""
 
 import argparse
 import tempfile
@@ -11,6 +11,7 @@ from ours import ROULETTE
 from timing import seconds
 from torch.profiler import profile
 
+from benchmarks.runtime import Runtime
 from benchmarks.training.cost import counting_products
 
 KINDS = {
@@ -24,11 +25,12 @@ _PASSES = 3  # Forward, and backward to the inputs and to the weights.
 def peak(dtype: torch.dtype) -> float:
     """Multiplications and additions in a second, in billions, on large matrices."""
     matrix = torch.randn(2048, 2048).to(dtype)
-    return 2 * len(matrix) ** 3 / min(seconds(lambda: matrix @ matrix) for _ in range(20)) / 1e9
+    return 2 * len(matrix) ** 3 / min(seconds(lambda: matrix @ matrix) for _ in range(5)) / 1e9
 
 
 def main() -> None:
     options = argparse.Namespace(device="cpu", cores=1)
+    dtype = torch.bfloat16 if Runtime().fastest_precision() == "bf16" else torch.float32
     print("| ms a step | " + " | ".join(COLUMNS) + " | products, GFLOP/s | ms at the peak |")
     print("| --- " * (len(COLUMNS) + 3) + "|")
     with tempfile.TemporaryDirectory() as folder:
@@ -37,7 +39,7 @@ def main() -> None:
             if "precision" in work.changes:
                 continue
             strategy, _ = bench.ours(work, ROULETTE)
-            trainer, top = strategy.trainer, peak(torch.bfloat16)
+            trainer, top = strategy.trainer, peak(dtype)
             with counting_products(trainer.model) as counts:
                 trainer.loss(next(trainer.workload.batches(trainer.sampling, 0))[0])
             operations = 2 * _PASSES * sum(counts) / 1e9

@@ -27,6 +27,16 @@ from torch import nn
 def build(shape, outputs):
     return nn.Sequential(nn.Flatten(), nn.Linear(64, 64), nn.GELU(), nn.Linear(64, outputs))
 """
+EDITED_OPTIMIZER = """
+import pathlib, time, torch
+
+class Mine(torch.optim.SGD):
+    def step(self):
+        note = pathlib.Path({note!r})
+        if not note.exists():
+            note.write_text(str(time.time()))
+        super().step()
+"""
 
 
 def call(command: list[str], folder: str) -> float:
@@ -63,6 +73,30 @@ def short_trials(folder: str) -> None:
     print(HEADING)
     for name, *times in zip(models, before, ours("after"), strict=True):
         print(row(name, [(one, theirs) for one in times]))
+
+
+def after_an_edit(folder: str) -> None:
+    """From the command's start to the first step of an edited optimizer's trial."""
+    command = write_suite(
+        folder, 1, "{use: digits, epochs: 1}", "[{name: m, optimizer: 'm.py:Mine'}]"
+    )
+
+    def to_first_step(*options: str) -> float:
+        note, began = Path(folder, f"{time.time_ns()}.txt"), time.time()
+        Path(folder, "m.py").write_text(EDITED_OPTIMIZER.format(note=str(note)))
+        call([*command, "--replace", *options], folder)
+        return float(note.read_text()) - began
+
+    to_first_step("--no-ray")
+    print(HEADING)
+    # Any optimizer's first use imports torch's compiler, so a plain script pays for that too.
+    script = "import os, torch; torch.optim.SGD([torch.ones(1)]); os._exit(0)"
+    for name, options in (("--no-ray", ["--no-ray"]), ("on Ray", [])):
+        pairs = [
+            (to_first_step(*options), call([sys.executable, "-c", script], folder))
+            for _ in range(3)
+        ]
+        print(row(f"To the first step after an edit, {name}; torch and an optimizer", pairs))
 
 
 def busy_share(folder: str) -> None:
@@ -133,6 +167,7 @@ def commands(folder: str) -> None:
 
 PARTS: dict[str, Callable[[str], None]] = {
     "commands": commands,
+    "edit": after_an_edit,
     "short": short_trials,
     "busy": busy_share,
     "many": many_trials,

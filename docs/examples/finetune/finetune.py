@@ -6,10 +6,12 @@ from pathlib import Path
 import torch
 from torch import nn
 from torch.nn.utils.rnn import pad_sequence
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel, AutoTokenizer, logging
 
 from benchmarks import Workload
 from benchmarks.workloads.tables.reading import read_columns, reading
+
+logging.disable_progress_bar()
 
 
 class Classifier(nn.Module):
