@@ -96,6 +96,10 @@ def run(
     ] = None,
 ) -> None:
     """Train the trials that a suite's study lacks, then report."""
+    if no_ray and not dry_run:
+        from ray_jobs.worker.supervisor import warm_up_ahead
+
+        warm_up_ahead()
     from ray_jobs.cli import run
     from ray_jobs.cli.preview import preview
     from ray_jobs.study.driver import Request

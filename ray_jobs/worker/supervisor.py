@@ -97,6 +97,12 @@ _idle: list[_Warm] = []
 """Kept for this process's next run, as in a notebook."""
 
 
+def warm_up_ahead() -> None:
+    """Let the next worker's warm process import torch while this process does."""
+    if not _idle:
+        _idle.append(_Warm())
+
+
 class Worker:
     def __init__(self) -> None:
         self._warm: _Warm | None = None

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -70,6 +71,10 @@ class TextColumn:
     def numbers(self, decimal: str | None = None, way_out: str = "Correct it") -> Numbers:
         """NaN where blank. Given the `decimal` mark, the other mark may group thousands."""
         text = self.text if decimal is None else _plain_numbers(self.text, decimal)
+        # Most columns are whole and sound, and need no look at each cell's spelling.
+        with suppress(pa.ArrowInvalid):
+            if (np.abs(numbers := np.asarray(text.cast(pa.float64()))) <= _LARGEST).all():
+                return numbers + 0.0
         is_number = pc.match_substring_regex(text, _NUMBER)
         bad = ~np.asarray(is_number)
         if bad.any():
