@@ -1,4 +1,4 @@
-# AdamW's rate is a hundred times too small. Without the `tuning` line, it loses clearly.
+# AdamW's learning rate is a hundred times too small. With `tuning: false`, it loses clearly.
 seeds: 6
 baseline: sgd-cosine
 tuning: {trials: 8}
