@@ -10,6 +10,7 @@ import json
 import pydoc_data.topics
 import sys
 import tempfile
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -59,10 +60,12 @@ MODES = [
 def export_data(task: dict[str, Any], folder: Path) -> None:
     """Each split as the plain loop takes it: inputs and labels."""
     trainer = started(task, "adamw", folder, Runtime()).trainer
+    sampling, sources = trainer.sampling, trainer.workload.splits
+    epoch = islice(sources["train"].training(sampling, 0), sources["train"].per_epoch(sampling))
+    streams = {"train": epoch} | {one: sources[one].evaluation(sampling) for one in ("val", "test")}
     splits = {}
-    for name in ("train", "val", "test"):
-        source = trainer.workload.splits[name]
-        batches = [tuple(batch)[:2] for batch, _ in source.evaluation(trainer.sampling)]
+    for name, stream in streams.items():
+        batches = [tuple(batch)[:2] for batch, _ in stream]
         splits[name] = [torch.cat(part).contiguous() for part in zip(*batches, strict=True)]
     torch.save(splits, folder / "data.pt")
 
