@@ -73,7 +73,8 @@ def _places(name: str) -> list[str]:
         return []
     if spec is None:
         return []
-    return list(spec.submodule_search_locations or filter(None, [spec.origin]))
+    # transformers gives its folder as a Path.
+    return list(map(str, spec.submodule_search_locations or filter(None, [spec.origin])))
 
 
 def _distribution(name: str, cache_dir: Path) -> str:

@@ -1,6 +1,7 @@
 """docs/examples/finetune, on a small generated checkpoint in place of the hub's."""
 
 import json
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import torch
 
 from benchmarks.errors import InputError
 from benchmarks.training import conclude
+from ray_jobs import run
 
 EXAMPLE = Path(__file__).parents[3] / "docs/examples/finetune/finetune.py"
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "card", "fee", "my", ","]
@@ -38,6 +40,14 @@ def test_it_learns_the_labels(train):
     assert {(row.split, row.metric): row.value for row in outcome.metrics}[
         "test-last", "accuracy"
     ] == 1
+
+
+def test_a_study_of_it_records_its_files_and_its_library(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    suite = {"seeds": 1, "tuning": False, "tasks": [json.loads(TASK)], "modes": ["adamw"]}
+    inputs = json.loads(run(suite, no_ray=True).trials["inputs"][0])
+    assert {"train.csv", "test.csv"} <= inputs["files"].keys()
+    assert inputs["packages"]["transformers"].startswith(version("transformers"))
 
 
 def test_a_seed_pairs_the_head_and_the_dropout(begin, published):
