@@ -29,7 +29,7 @@ def private_cluster() -> Iterator[None]:
     # At Ray's default of 15, any other work on the machine leaves a trial a few percent of a core.
     os.environ.setdefault("RAY_worker_niceness", "0")
     import ray
-    from ray._raylet import AuthenticationTokenLoader
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     # Ray would go on using a token that this process has used before.
     AuthenticationTokenLoader.instance().reset_cache()
