@@ -226,6 +226,12 @@ def _arrange(
     curves = {"epochs": by_epoch.numbers("epoch")}
     curves |= {column: by_epoch.numbers(column) for column in _CURVES}
     totals = {column: by_trial.numbers(column) for column in _TOTALS}
+    # Waiting for a core is the machine's doing, and would be charged to whichever mode ran then.
+    with np.errstate(invalid="ignore", divide="ignore"):
+        running = by_trial.numbers("uncontended_seconds") / totals["train_seconds"]
+    running = np.where(np.isfinite(running), running, 1)
+    totals["train_seconds"] = totals["train_seconds"] * running
+    curves["train_seconds"] = curves["train_seconds"] * running[..., None]
     if manifest.imported_from and task.steps is None:
         # Runs made elsewhere may be evaluated every fifth epoch, or twice in one.
         for clocks in (curves, totals):

@@ -104,6 +104,7 @@ def _ended(search: Study) -> dict[tuple[str, str], list[_SearchTrial]]:
     primary = scores["task"].map({task.name: task.metric for task in search.manifest.tasks})
     scores = scores[(scores["split"] == "val") & (scores["metric"] == primary)]
     trials = search.trials.merge(scores, on=KEY, how="left")
+    trials["train_seconds"] = trials["uncontended_seconds"].fillna(trials["train_seconds"])
     columns = ["task", "mode", "status", "value", "epoch_equivalents", "train_seconds"]
     ended = defaultdict(list)
     for task, candidate, *row in trials[columns].itertuples(index=False):

@@ -228,6 +228,15 @@ def test_ranks_profiles_and_overhead_across_tasks(draft):
     assert report.costs[1].overhead == pytest.approx(0.25)
 
 
+def test_waiting_for_a_core_is_not_charged_to_a_mode(draft):
+    study = draft(seeds=1, tasks=[{"targets": [0.5]}])
+    study.trial("base", 0, 0.8, curve=hitting_at(4, 10), pace=3, uncontended_seconds=10)
+    study.trial("other", 0, 0.8, curve=hitting_at(4, 10), pace=2, uncontended_seconds=15)
+    report = build_report(study.open())
+    assert report.costs[1].overhead == pytest.approx(0.5)
+    assert [row.mean_train_seconds for row in report.time_to_target] == pytest.approx([4, 6])
+
+
 def test_a_members_reward_is_averaged_within_each_seed_first(draft):
     study = draft([ModeEntry(name="wheel", kind="roulette")], seeds=2).mode("wheel", [0, 0])
     for seed, values in enumerate([[0.1, 0.2, 0.3], [0.6]]):
