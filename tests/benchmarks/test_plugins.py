@@ -52,7 +52,7 @@ CODE = """
         ("optimizer: 'mine.py:optimizer', args: {lr: 2}", "mine.py:optimizer.*lr is too high"),
         (
             "optimizer: 'mine.py:of_model', decay_biases_and_norms: false",
-            "groups its weights itself",
+            "groups the weights itself",
         ),
         ("optimizer: 'mine.py:rateless', schedule: cosine", "has no `lr` in its groups"),
         ("optimizer: 'mine.py:rateless', decay_biases_and_norms: false", "has no `weight_decay`"),
