@@ -96,8 +96,7 @@ def _csv_columns(path: Path, landmark: str, encoding: str) -> Iterator[TextColum
         return np.asarray(pc.is_in(cells, pa.array(MISSING_WORDS)))
 
     for index, name in enumerate(header):
-        text = texts[index][start:]
-        text = text.filter(filled) if filled.false_count else text
+        text = texts[index][start:].filter(filled)
         if name and (row := first(text.is_null())) is not None:
             raise InputError(
                 f"data row {row + 1} ends before column {name!r}. Correct or remove it"
