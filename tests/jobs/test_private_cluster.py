@@ -126,7 +126,7 @@ def test_a_trial_that_keeps_losing_its_worker_ends_the_run_with_code_4(write, sp
         class Loses(torch.optim.SGD):
             def step(self):
                 actor = psutil.Process().parent().parent()
-                assert actor.cmdline()[0].startswith("ray::")
+                assert actor.cmdline()[0].startswith("ray::ResourceTrainable")
                 actor.kill()
                 actor.wait()
         """,
