@@ -58,8 +58,8 @@ perf: .venv/author
 	$(BIN)/python perf/augmentation.py --workers 0 1 2
 	$(BIN)/python perf/step_overhead.py
 	$(BIN)/python perf/report_scale.py
-	$(BIN)/python perf/dry_run.py
 	$(BIN)/python perf/verdict.py
+	$(BIN)/python perf/dry_run.py
 
 # Each part takes a few minutes, needs no Ray or MLflow, and leaves its results in results/gpu.
 # A trial of the paper's task resumes, so `make gpu-paper` can be stopped and run again.

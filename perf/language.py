@@ -144,11 +144,11 @@ def main() -> None:
     options, usual = parser.parse_args(), Runtime().fastest_precision()
     rows: dict[str, Callable[[Path], Any]] = {
         f"shakespeare step in {usual}, against nanoGPT's loop": partial(gpt_sides, precision=usual),
-        "shakespeare step, both in fp32": partial(gpt_sides, precision="fp32"),
         f"fine-tuning step in {usual}, against Trainer": partial(finetuning_sides, precision=usual),
-        "fine-tuning step, both in fp32": partial(finetuning_sides, precision="fp32"),
     }
     if usual == "bf16":
+        rows["shakespeare step, both in fp32"] = partial(gpt_sides, precision="fp32")
+        rows["fine-tuning step, both in fp32"] = partial(finetuning_sides, precision="fp32")
         both = partial(gpt_sides, precision=usual, tuned=True)
         rows["shakespeare step, both in bf16 with fused AdamW"] = both
     print(HEADING)

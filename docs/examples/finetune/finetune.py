@@ -13,6 +13,9 @@ from benchmarks.workloads.tables.reading import read_columns, reading
 
 logging.disable_progress_bar()
 
+PASS_IN_TOKENS = 64
+"""One more pass through the encoder costs a CPU about as much as this many tokens."""
+
 
 class Classifier(nn.Module):
     """A new linear head on the mean of the encoder's token vectors."""
@@ -23,9 +26,38 @@ class Classifier(nn.Module):
         self.head = nn.Linear(self.encoder.config.hidden_size, classes)
 
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
-        tokens = self.encoder(input_ids, attention_mask=attention_mask).last_hidden_state
-        mask = attention_mask.unsqueeze(-1)
-        return self.head((tokens * mask).sum(1) / mask.sum(1))
+        # One look-up for all groups: each would fill a gradient as large as the vocabulary's table.
+        embedded = self.encoder.get_input_embeddings()(input_ids)
+        groups = like_lengths(attention_mask)
+        means = [
+            self.encode(embedded[rows, :length], attention_mask[rows, :length])
+            for rows, length in groups
+        ]
+        order = torch.cat([rows for rows, _ in groups])
+        return self.head(torch.cat(means)[order.argsort()])
+
+    def encode(self, embedded: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        tokens = self.encoder(inputs_embeds=embedded, attention_mask=mask).last_hidden_state
+        return (tokens * mask.unsqueeze(-1)).sum(1) / mask.sum(1, keepdim=True)
+
+
+def like_lengths(mask: torch.Tensor) -> list[tuple[torch.Tensor, int]]:
+    """A batch's rows in groups, each with the length of its longest text.
+
+    Most of a batch can be padding, and a CPU pays for every token. A GPU gets the batch whole.
+    """
+    if not mask.is_cpu:
+        return [(torch.arange(len(mask), device=mask.device), mask.shape[1])]
+    lengths, order = mask.sum(1).sort(descending=True, stable=True)
+
+    def split(start: int, end: int) -> list[tuple[torch.Tensor, int]]:
+        rest = lengths[start:end]
+        saved, cut = ((rest[0] - rest) * torch.arange(len(rest), 0, -1)).max(0)
+        if saved <= PASS_IN_TOKENS:
+            return [(order[start:end], int(rest[0]))]
+        return split(start, start + int(cut)) + split(start + int(cut), end)
+
+    return split(0, len(mask))
 
 
 def read(file: Path, text: str, label: str) -> list[tuple[str, str]]:

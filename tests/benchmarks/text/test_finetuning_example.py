@@ -71,6 +71,25 @@ def test_a_batch_is_padded_to_its_own_longest_text(begin):
     assert [batch["input_ids"].shape[1] for batch in batches] == [4, 5, 6, 7, 8]
 
 
+def test_grouping_texts_by_length_saves_padding_and_keeps_the_gradient(begin):
+    model = begin("sgd", TASK).trainer.model.eval()
+    lengths = torch.tensor([3, 60, 4, 2, 25, 3, 24, 4] * 2)
+    mask = (torch.arange(60) < lengths[:, None]).long()
+    tokens = torch.randint(1, len(WORDS), mask.shape) * mask
+
+    def with_gradients(logits):
+        model.zero_grad()
+        torch.nn.functional.cross_entropy(logits, lengths % 2).backward()
+        return logits, {name: weight.grad for name, weight in model.named_parameters()}
+
+    states = model.encoder(tokens, attention_mask=mask).last_hidden_state
+    whole = with_gradients(model.head((states * mask[..., None]).sum(1) / lengths[:, None]))
+    shapes = []
+    model.encoder.register_forward_hook(lambda _, __, out: shapes.append(out[0].shape[:2]))
+    torch.testing.assert_close(with_gradients(model(tokens, mask)), whole)
+    assert shapes == [(2, 60), (4, 25), (10, 4)]
+
+
 @pytest.mark.parametrize(
     ("row", "message"), [("card,", "data row 41: '' is no label"), ("card,loans", "'loans', which")]
 )
