@@ -14,7 +14,7 @@ from analysis.stats import Floats, Mask
 from analysis.stats.arrival import Window, first_hit, held_from, time_at
 from analysis.stats.paired import Sampling, mean_present
 from analysis.store import Manifest, TaskEntry
-from analysis.study import SCORED, Study
+from analysis.study import SCORED, Study, working_seconds
 
 Clock = Literal["epochs", "epoch_equivalents", "steps", "step_equivalents", "train_seconds"]
 """On a task that is counted in steps, `epochs` counts evaluations. Equivalents include scouts."""
@@ -219,16 +219,15 @@ def _arrange(
     epochs: pd.DataFrame,
 ) -> TaskResults:
     layout = partial(Layout, manifest, task=task.name)
-    by_trial = layout(trials[trials["status"].isin(SCORED)])
+    by_trial = layout(trials[trials["status"].isin(SCORED)].assign(working=working_seconds))
     by_epoch = layout(epochs, epochs["epoch"].to_numpy() - 1)
     kinds = metrics.groupby(["split", "metric"], sort=False)
     scores = layout(metrics, kinds.ngroup().to_numpy()).numbers("value")
     curves = {"epochs": by_epoch.numbers("epoch")}
     curves |= {column: by_epoch.numbers(column) for column in _CURVES}
     totals = {column: by_trial.numbers(column) for column in _TOTALS}
-    # Waiting for a core is the machine's doing, and would be charged to whichever mode ran then.
     with np.errstate(invalid="ignore", divide="ignore"):
-        running = by_trial.numbers("uncontended_seconds") / totals["train_seconds"]
+        running = by_trial.numbers("working") / totals["train_seconds"]
     running = np.where(np.isfinite(running), running, 1)
     totals["train_seconds"] = totals["train_seconds"] * running
     curves["train_seconds"] = curves["train_seconds"] * running[..., None]

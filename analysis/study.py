@@ -113,5 +113,10 @@ class Study:
         return pd.Series([key in listed for key in _keys(self._stored)], dtype=bool)
 
 
+def working_seconds(trials: pd.DataFrame) -> pd.Series:
+    """Training seconds without any wait for a core, which is the machine's doing and no mode's."""
+    return trials["uncontended_seconds"].fillna(trials["train_seconds"])
+
+
 def _keys(rows: pd.DataFrame) -> list[TrialKey]:
     return list(map(TrialKey, *(rows[column].tolist() for column in KEY), strict=True))

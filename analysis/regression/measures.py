@@ -10,7 +10,7 @@ import pandas as pd
 from analysis.provenance import hardware
 from analysis.results import TaskResults, task_results
 from analysis.store import TaskEntry, TrialKey
-from analysis.study import KEY, SCORED, Study
+from analysis.study import KEY, SCORED, Study, working_seconds
 
 Measure = Literal["score", "epochs", "seconds"]
 """`epochs` is the time to a target, also where that is counted in steps."""
@@ -64,7 +64,7 @@ class MeasuredStudy:
         trials = self.study.trials[self.study.trials["status"].isin(SCORED)].set_index(KEY)
         trained = trials["epoch_equivalents"].where(trials["epoch_equivalents"] > 0)
         columns = {
-            "seconds": trials["uncontended_seconds"].fillna(trials["train_seconds"]) / trained,
+            "seconds": working_seconds(trials) / trained,
             "products": trials["calibration_seconds"],
             "tiny_step": trials["calibration_step_seconds"],
             "gpu_share": trials["gpu_share"],

@@ -12,7 +12,7 @@ from pydantic import JsonValue
 from analysis.output.words import finite
 from analysis.stats.paired import mean_present
 from analysis.store import SearchEntry, SearchRange, TaskEntry
-from analysis.study import KEY, Study
+from analysis.study import KEY, Study, working_seconds
 
 MISS = 3
 """Sensitivity is what it costs to miss the chosen learning rate by this factor."""
@@ -104,7 +104,7 @@ def _ended(search: Study) -> dict[tuple[str, str], list[_SearchTrial]]:
     primary = scores["task"].map({task.name: task.metric for task in search.manifest.tasks})
     scores = scores[(scores["split"] == "val") & (scores["metric"] == primary)]
     trials = search.trials.merge(scores, on=KEY, how="left")
-    trials["train_seconds"] = trials["uncontended_seconds"].fillna(trials["train_seconds"])
+    trials["train_seconds"] = working_seconds(trials)
     columns = ["task", "mode", "status", "value", "epoch_equivalents", "train_seconds"]
     ended = defaultdict(list)
     for task, candidate, *row in trials[columns].itertuples(index=False):
