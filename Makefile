@@ -58,6 +58,7 @@ perf: .venv/author
 	$(BIN)/python perf/augmentation.py --workers 0 1 2
 	$(BIN)/python perf/step_overhead.py
 	$(BIN)/python perf/report_scale.py
+	$(BIN)/python perf/growth.py
 	$(BIN)/python perf/verdict.py
 	$(BIN)/python perf/dry_run.py
 

@@ -50,16 +50,16 @@ def prepare(source: ImageSource | TableSource, folder: Path) -> Work:
 
 
 def image_files(folder: Path) -> Rows:
-    for count in (300, 6000):
+    for count, size in ((300, (400, 300)), (6000, (400, 300)), (200, (1600, 1200))):
         root = folder / str(count)
         for index in range(count):
             (root / str(index % 10)).mkdir(parents=True, exist_ok=True)
             coarse = Image.fromarray(RANDOM.integers(0, 256, (12, 16, 3), np.uint8))
-            coarse.resize((400, 300)).save(root / f"{index % 10}/{index}.jpg")
+            coarse.resize(size).save(root / f"{index % 10}/{index}.jpg")
         transform = v2.Compose([v2.Resize(64), v2.CenterCrop(64), v2.PILToTensor()])
         loader = DataLoader(ImageFolder(root, transform), 64, num_workers=CORES)
         yield (
-            f"Decoding {count:,} photographs; one pass of ImageFolder",
+            f"Decoding {count:,} photographs of {size[0]}x{size[1]}; one pass of ImageFolder",
             prepare(ImageSource(path=str(root), size=64), folder),
             lambda loader=loader: deque(loader, maxlen=0),
         )

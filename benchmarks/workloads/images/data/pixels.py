@@ -127,7 +127,8 @@ def decode(picture: Picture, shape: Shape, depth: Depth) -> NDArray[np.uint8]:
         if image.has_transparency_data:
             white = Image.new("RGBA", image.size, "white")
             image = Image.alpha_composite(white, image.convert("RGBA"))
-        image = image.convert("L" if shape.channels == 1 else "RGB")
+        if image.mode != (mode := "L" if shape.channels == 1 else "RGB"):  # Or it would copy.
+            image = image.convert(mode)
         if image.size != (shape.width, shape.height):
             image = ImageOps.fit(image, (shape.width, shape.height), Image.Resampling.BICUBIC)
         return np.asarray(image).reshape(shape.height, shape.width, shape.channels)
