@@ -89,6 +89,7 @@ def importing(folder: Path, scale: int) -> Rows:
     runs["val_loss"], runs["test_loss"] = RANDOM.random((2, len(runs)))
     runs.to_csv(folder / "runs.csv", index=False)
     options = "--study runs --task t --metric test_loss --validation val_loss --direction min"
+    options += " --baseline a"
     yield "Importing 100 runs of 50 epochs", [*ROULETTE, "import", "runs.csv", *options.split()]
 
 

@@ -160,7 +160,7 @@ def mirror(folder: Path) -> Rows:
 
     from ray_jobs.mirror.study import StudyMirror
 
-    tracking = Tracking(f"sqlite:///{folder}/mlflow.db", (folder / "artifacts").as_uri())
+    tracking = Tracking(f"sqlite:///{folder}/mlflow.db", folder / "mlflow.db")
     mlflow.set_tracking_uri(tracking.uri)
 
     def ours(study: Any) -> None:

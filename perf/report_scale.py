@@ -30,7 +30,7 @@ from analysis import load_study
 from analysis.report import build_report
 from analysis.report.files import write_report
 study = load_study(sys.argv[1], sys.argv[2])
-write_report(build_report(study), study.folder)
+write_report(build_report(study), study.folder, pdf=sys.argv[3] == "True")
 """
 
 
@@ -100,12 +100,12 @@ def write_trial(
     folder.write("trials", key, [{"status": "finished", "device": "generated", **totals}])
 
 
-def time_report(store: Path, name: str) -> float:
+def time_report(store: Path, name: str, *, pdf: bool = False) -> float:
     start, before = time.perf_counter(), os.times()
-    subprocess.run([sys.executable, "-c", REPORT, name, str(store)], check=True)
+    subprocess.run([sys.executable, "-c", REPORT, name, str(store), str(pdf)], check=True)
     seconds, after = time.perf_counter() - start, os.times()
     cpu = sum(after[2:4]) - sum(before[2:4])
-    print(f"{name}: {seconds:.1f} s ({cpu:.1f} s of CPU)", flush=True)
+    print(f"{name}{', with PDFs' * pdf}: {seconds:.1f} s ({cpu:.1f} s of CPU)", flush=True)
     return seconds
 
 
@@ -121,6 +121,8 @@ def main() -> None:
             name = f"{args.tasks} tasks x {args.modes} modes x {seeds} seeds x {args.epochs} epochs"
             generate(store, name, args.tasks, args.modes, seeds, args.epochs)
             seconds.append(time_report(store, name))
+            if seeds == args.seeds:
+                time_report(store, name, pdf=True)
     print(f"ten times the trials take {seconds[1] / seconds[0]:.1f} times as long")
 
 
