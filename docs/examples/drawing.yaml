@@ -5,8 +5,8 @@ seeds: {max: 5}
 baseline: roulette
 tasks:
   - {use: cifar100-mini, epochs: 6, targets: [0.3]}
-  - {use: shakespeare, dataset: {eval_tokens: 16384}, steps: 240, eval_every: 40, targets: [2.5]}
-  - {use: claims-mlp, epochs: 9}  # No preset was developed on a table.
+  - {use: shakespeare, dataset: {eval_tokens: 16384}, steps: 180, eval_every: 30, targets: [2.55]}
+  - {use: claims-mlp, epochs: 6}  # No preset was developed on a table.
 modes:
   - roulette
   - roulette-fast
