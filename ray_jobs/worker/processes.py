@@ -73,39 +73,65 @@ class _Process:
 class WarmProcess(_Process):
     """It and its forks end when the process that started it does, however that ends."""
 
-    def __init__(self) -> None:
+    def __init__(self, shared_at: str | None = None, **environment: str) -> None:
+        """It is a fork of the warm process that is shared at that address, if one still is."""
+        self._process: subprocess.Popen[bytes] | None = None
+        super().__init__((shared_at and _connected(shared_at)) or self._start(environment))
+
+    @property
+    def is_usable(self) -> bool:
+        # An idle process sends nothing, so all there could be to read is its end.
+        return not (self.is_busy or self._connection.closed or self._connection.poll())
+
+    def fork(self, descriptors: list[int]) -> int:
+        """The fork gets the caller's present folder, environment and import path."""
+        self._send("fork", os.getcwd(), dict(os.environ), sys.path)  # noqa: PTH109
+        self._send_descriptors(descriptors)
+        return self._receive()
+
+    def share(self, address: str) -> None:
+        """From now on, all it does is to give forks of itself to those who name this address."""
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(address)
+            listener.listen()
+            self._send("share")
+            self._send_descriptors([listener.fileno()])
+
+    def end(self) -> None:
+        self._connection.close()
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+
+    def _start(self, environment: dict[str, str]) -> socket.socket:
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _START, str(theirs.fileno()), *map(str, sys.path)],
                 # The order of a set of strings must not depend on the worker.
-                env={"PYTHONHASHSEED": "0"} | dict(os.environ),
+                env={"PYTHONHASHSEED": "0"} | environment | dict(os.environ),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
             )
-        super().__init__(ours)
+        return ours
 
-    @property
-    def is_usable(self) -> bool:
-        return not self.is_busy and self._process.poll() is None
-
-    def fork(self, descriptors: list[int]) -> int:
-        """The fork gets the caller's present folder, environment and import path."""
-        self._send("fork", os.getcwd(), dict(os.environ), sys.path)  # noqa: PTH109
+    def _send_descriptors(self, descriptors: list[int]) -> None:
         with socket.socket(fileno=os.dup(self._connection.fileno())) as channel:
             channel.setblocking(True)
             with contextlib.suppress(ConnectionError):
                 socket.send_fds(channel, [b"."], descriptors)
-        return self._receive()
-
-    def end(self) -> None:
-        self._connection.close()
-        self._process.kill()
-        self._process.wait()
 
     def _death(self) -> Died:
-        return Died(self._process.wait())
+        return Died(self._process.wait() if self._process else None)
+
+
+def _connected(address: str) -> socket.socket | None:
+    channel = socket.socket(socket.AF_UNIX)
+    if channel.connect_ex(address):
+        channel.close()
+        return None
+    return channel
 
 
 class Fork(_Process):

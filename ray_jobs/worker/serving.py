@@ -15,7 +15,8 @@ import socket
 import sys
 import time
 import traceback
-from multiprocessing.connection import Connection
+import weakref
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -82,6 +83,9 @@ def _answer(connection: Connection, kind: str, *details: Any) -> None:
     if kind == "fork":
         connection.send((False, _fork(connection, *details)))
         return
+    if kind == "share":
+        _share(connection)
+        return
     function, arguments = details
     answer = pkgutil.resolve_name(function)(*arguments)
     if kind == "stream":
@@ -93,13 +97,39 @@ def _answer(connection: Connection, kind: str, *details: Any) -> None:
         connection.send((False, answer))
 
 
-def _fork(connection: Connection, folder: str, environment: dict[str, str], path: list[str]) -> int:
+def _share(connection: Connection) -> None:
+    """Until the caller goes, each process that connects gets a fork as its own warm process."""
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    with socket.socket(fileno=_descriptors(connection)[0]) as listener:
+        while connection not in wait([connection, listener]):
+            with listener.accept()[0] as channel:
+                if not _forked():
+                    listener.close()
+                    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                    _serve(channel.detach())
+
+
+def _descriptors(connection: Connection) -> list[int]:
     with socket.socket(fileno=os.dup(connection.fileno())) as channel:
-        descriptors = socket.recv_fds(channel, 1, 6)[1]
+        return socket.recv_fds(channel, 1, 6)[1]
+
+
+def _forked() -> int:
+    """Like `os.fork`, for a child that ends when this process does."""
     _flush()
+    # These are no fork's to run at its exit, where torch's would take a tenth of a short trial.
+    for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
+        finalizer.atexit = False
     # The collector then leaves all that is here alone: it neither walks nor copies those pages.
     gc.freeze()
-    if pid := os.fork():
+    if not (pid := os.fork()) and sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    return pid
+
+
+def _fork(connection: Connection, folder: str, environment: dict[str, str], path: list[str]) -> int:
+    descriptors = _descriptors(connection)
+    if pid := _forked():
         for descriptor in descriptors:
             os.close(descriptor)
         _forks.add(pid)
@@ -126,11 +156,9 @@ def _attach(stacks: int, shared: int, *streams: int) -> None:
     # Python opened its own for files that can seek, and a terminal cannot.
     sys.stdin = open(0, closefd=False)  # noqa: SIM115
     sys.stdout = open(1, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        # When memory runs out, the kernel kills the trial and not the run.
-        with contextlib.suppress(OSError):
-            Path("/proc/self/oom_score_adj").write_text("1000")
+    # When memory runs out, Linux kills the trial and not the run.
+    with contextlib.suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
 
 
 def _flush(*files: Any) -> None:

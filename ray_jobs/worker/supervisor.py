@@ -10,6 +10,7 @@ import contextlib
 import pickle
 import re
 import signal
+import tempfile
 from collections.abc import Generator
 from dataclasses import dataclass
 from pathlib import Path
@@ -81,8 +82,8 @@ class Restarts:
 class _Warm(WarmProcess):
     has_preloaded = False
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, shared_at: str | None = None, **environment: str) -> None:
+        super().__init__(shared_at, **environment)
         # Else it would hold this process's stderr open until it had imported torch.
         atexit.register(self.end)
         self.tell(f"{_PRELOADING}:warm_up")
@@ -103,19 +104,34 @@ def warm_up_ahead() -> None:
         _idle.append(_Warm())
 
 
+@contextlib.contextmanager
+def shared_warm_process(threads: int) -> Generator[str]:
+    """One import of torch for all of this machine's workers. Gives the address that they take."""
+    # A socket's path must fit 107 bytes, which a long TMPDIR would break.
+    with tempfile.TemporaryDirectory(prefix="roulette-", dir="/tmp") as folder:
+        # As Ray would for a worker: NumPy reads it at import.
+        warm = _Warm(OMP_NUM_THREADS=str(threads))
+        try:
+            warm.share(address := f"{folder}/warm")
+            yield address
+        finally:
+            warm.end()
+
+
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, shared_at: str | None = None) -> None:
+        self._shared_at = shared_at
         self._warm: _Warm | None = None
         self._resident: Fork | None = None
 
     def warm_up(self, *, for_gpu: bool = False) -> _Warm:
         """Start the warm process if there is none. Does not wait for it."""
-        warm = self._warm or (_idle.pop() if _idle else _Warm())
+        warm = self._warm or (_idle.pop() if _idle else _Warm(self._shared_at))
         # Importing a library can initialise CUDA, which no fork could then use.
         if not warm.is_usable or (for_gpu and warm.has_preloaded):
             self._end_resident()
             warm.end()
-            warm = _Warm()
+            warm = _Warm(self._shared_at)
         self._warm = warm
         return warm
 

@@ -121,12 +121,16 @@ def test_a_hang_and_a_segfault_fail_alone_and_a_gpu_that_torch_cannot_use_is_lef
 def test_a_trial_that_keeps_losing_its_worker_ends_the_run_with_code_4(write, spawn):
     write(
         """
-        import psutil, torch
+        import os, socket, psutil, torch
+
+        def peers():
+            for connection in psutil.Process().net_connections("unix"):
+                with socket.socket(fileno=os.dup(connection.fd)) as channel:
+                    yield psutil.Process(channel.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED))
 
         class Loses(torch.optim.SGD):
             def step(self):
-                actor = psutil.Process().parent().parent()
-                assert actor.cmdline()[0].startswith("ray::ResourceTrainable")
+                actor = next(p for p in peers() if p.cmdline()[0].startswith("ray::ResourceTrain"))
                 actor.kill()
                 actor.wait()
         """,
@@ -136,3 +140,27 @@ def test_a_trial_that_keeps_losing_its_worker_ends_the_run_with_code_4(write, sp
     result = spawn("run", "suite.yaml")
     assert (result.code, "lost a worker or its node 4 times" in result.err) == (4, True), result.err
     assert_each_failed_alone({"Loses": "its worker or node was lost"})
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="each worker on a GPU imports torch itself")
+def test_workers_share_one_import_of_torch_and_outlive_its_process(write, spawn, tmp_path):
+    write(
+        f"""
+        import pathlib, psutil, torch
+
+        class KillsIt(torch.optim.SGD):
+            def step(self):
+                note, shared = pathlib.Path("{tmp_path}/killed"), psutil.Process().parent().parent()
+                if not note.exists():
+                    note.write_text(" ".join(shared.cmdline()))
+                    shared.kill()
+                    shared.wait()
+                super().step()
+        """,
+        "own.py",
+    )
+    write(suite("KillsIt"))
+    result = spawn("run", "suite.yaml")
+    assert result.code == 0, result.err
+    assert "ray_jobs.worker.serving" in (tmp_path / "killed").read_text()
+    assert [row["status"] for row in rows("trials")] == ["finished"]

@@ -14,10 +14,11 @@ from analysis.errors import ClusterError
 from benchmarks.errors import InputError
 from benchmarks.runtime import Precision, Runtime
 from benchmarks.suite import Resources
-from ray_jobs.executors.tune.private import private_cluster
+from ray_jobs.executors.tune.private import WARM_PROCESS, private_cluster
 from ray_jobs.job import Job, Listener, Then, nothing_more
 from ray_jobs.study.lease import Lease
 from ray_jobs.worker.hardware import Hardware, inspect, usable
+from ray_jobs.worker.supervisor import shared_warm_process
 
 
 class OnRay:
@@ -74,12 +75,20 @@ class OnRay:
     def _connect(self) -> None:
         on_sigterm = signal.getsignal(signal.SIGTERM)
         if self._is_private:
+            if not torch.cuda.is_available():  # On a GPU, Ray gives each worker its own device.
+                self._share_a_warm_process()
             self._stack.enter_context(private_cluster())
         else:
             self._join()
         # Ray's native code has taken the signal over, and would abort with a stack dump.
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_sigterm)
+
+    def _share_a_warm_process(self) -> None:
+        """It imports torch while Ray starts, which leaves a core idle."""
+        threads = self._resources.runtime(has_gpus=False).threads
+        os.environ[WARM_PROCESS] = self._stack.enter_context(shared_warm_process(threads))
+        self._stack.callback(os.environ.pop, WARM_PROCESS, None)
 
     def _join(self) -> None:
         import ray

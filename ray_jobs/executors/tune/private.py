@@ -11,7 +11,7 @@ from pathlib import Path
 
 from analysis.errors import ClusterError
 
-USER_HOME = "ROULETTE_USER_HOME"
+USER_HOME, WARM_PROCESS = "ROULETTE_USER_HOME", "ROULETTE_WARM_PROCESS"
 _OBJECT_STORE_BYTES = 200 << 20  # Only jobs and progress pass through it.
 
 

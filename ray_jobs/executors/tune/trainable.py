@@ -7,7 +7,7 @@ import ray
 from ray import tune
 
 from analysis.errors import ClusterError, StudyError
-from ray_jobs.executors.tune.private import USER_HOME
+from ray_jobs.executors.tune.private import USER_HOME, WARM_PROCESS
 from ray_jobs.worker.supervisor import Worker
 
 
@@ -17,7 +17,7 @@ class TrialWorker(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
         if USER_HOME in os.environ:
             os.environ["HOME"] = os.environ[USER_HOME]
-        self._worker = Worker()
+        self._worker = Worker(os.environ.get(WARM_PROCESS))
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
