@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from analysis.errors import StudyError
 from analysis.output.words import count
 from analysis.study import Study
 from benchmarks.plugins.importing import fresh_imports
@@ -76,10 +77,15 @@ def run(
         paths = dataclasses.replace(request.paths, objects=objects)
         request = dataclasses.replace(request, paths=paths)
         stack.enter_context(fresh_imports(paths.suite_dir))
-        if dry_run:
-            preview(request, against)
-            return None
-        return _train(request, against)
+        try:
+            if dry_run:
+                preview(request, against)
+                return None
+            return _train(request, against)
+        except StudyError as error:
+            if "--" in str(error):
+                error.add_note("In Python, options are keywords: replace=True, study='name'.")
+            raise
 
 
 def _train(request: Request, against: str | None) -> Study:

@@ -36,6 +36,7 @@ class Update:
     key: TrialKey
     epoch: int
     score: float | None = None
+    """On the validation set: the latest while it runs, and then the best."""
     status: Literal["running", "finished", "diverged", "failed"] = "running"
     notes: tuple[str, ...] = ()
     saved: int = 0

@@ -82,15 +82,15 @@ class Table:
         parts = [f"### {markdown_text(self.title)}", "\n".join(lines), markdown_text(self.note)]
         return "\n\n".join(filter(None, parts)) + "\n"
 
-    def to_latex(self) -> str:
-        """A `table` environment that needs the packages booktabs and graphicx."""
+    def to_latex(self, name: str = "") -> str:
+        """A `table` environment that needs booktabs and graphicx. Its label is `tab:NAME`."""
         escaped = self._escaped(latex_text, r"\textbf{%s}")
         heading, *body = (" & ".join(cells) + r" \\" for cells in escaped)
         alignment = "".join(map(self._latex_column, range(len(self.columns))))
         caption = latex_text(f"{self.title}. {self.note}".strip())
         lines = [
             r"\begin{table}[htbp]\centering\small",
-            rf"\caption{{{caption}}}",
+            rf"\caption{{{caption}}}" + (rf"\label{{tab:{name}}}" if name else ""),
             # A table wider than the text is scaled down to it, and no other is scaled.
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{alignment}}}",

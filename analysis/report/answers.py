@@ -93,7 +93,7 @@ def _headline(section: Section) -> str:
     ]
     score = number(best.mean, section.decimals) + (f" ({', '.join(others)})" if others else "")
     alone = sum(row.mean is not None for row in section.ranking) == 1
-    rank = "a" if alone else "the highest" if task.direction == "max" else "the lowest"
+    rank = "this" if alone else "the highest" if task.direction == "max" else "the lowest"
     so_far = " so far" if section.report.provisional else ""
     rivals = [row for row in section.ranking if row.mode not in section.leader.incomplete]
     if (max if task.direction == "max" else min)(row.mean or 0 for row in rivals) != best.mean:
@@ -152,7 +152,7 @@ def _stopping(section: Section) -> str:
 def _settings(section: Section, mode: str) -> str:
     row = next((row for row in section.report.settings if row.mode == mode), None)
     if row is None:
-        return ""
+        return "" if section.report.manifest.imported_from else "Its defaults; not searched."
     search = next((one for one in section.report.tuning if one.mode == mode and one.chosen), None)
     if search is None:
         return f"{_capital(in_words(row.values))}; not searched."

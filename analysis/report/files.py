@@ -63,7 +63,10 @@ def report_files(report: Report, pdf: bool = False) -> dict[str, bytes]:
             tables[name].append(table)
     for name, parts in tables.items():
         texts[f"tables/{name}.md"] = "\n".join(table.to_markdown() for table in parts)
-        texts[f"tables/{name}.tex"] = "\n".join(table.to_latex() for table in parts)
+        texts[f"tables/{name}.tex"] = "\n".join(
+            table.to_latex(f"{name}-{at}" if len(parts) > 1 else name)
+            for at, table in enumerate(parts, 1)
+        )
     for name, records in vars(report).items():
         if isinstance(records, tuple) and records and is_dataclass(records[0]):
             texts[f"tables/{name}.csv"] = to_csv(records)

@@ -116,8 +116,10 @@ def _tests(report: Report) -> Iterator[str]:
     )
     margins = defaultdict(list)
     for task in manifest.tasks:
-        margin = f"{100 * task.margin:g}%" if task.relative_margin else f"{task.margin:g}"
-        margins[f"±{margin} in {task.metric}"].append(family(task))
+        margin = f"{task.margin:g} in"
+        if task.relative_margin:
+            margin = f"{100 * task.margin:g}% of the baseline's mean"
+        margins[f"±{margin} {task.metric}"].append(family(task))
     named = (
         margin if len(margins) == 1 else f"{margin} on {listing(tasks, _MOST_NAMES)}"
         for margin, tasks in margins.items()

@@ -62,9 +62,7 @@ def load_suite(source: str | os.PathLike[str] | Mapping[str, Any]) -> SuiteFile:
     if not path.is_file():
         if reference not in built_in:
             nearby = [str(file) for file in path.parent.glob("*.y*ml")]
-            raise InputError(
-                f"there is no such file: {unknown('suite', reference, [*built_in, *nearby])}"
-            )
+            raise InputError(unknown("suite or file", reference, [*built_in, *nearby]))
         path = built_in[reference]
     return _checked(Document.read(path, reference), path.resolve(), folder, path.stem)
 

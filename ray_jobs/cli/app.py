@@ -62,6 +62,23 @@ _REFERENCE = "The reference study, or `pinned` for the suite's pinned one."
 _STORE = "results"
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"roulette-bench {version('roulette-bench')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 @app.command()
 def run(
     suite: SuiteName,

@@ -53,7 +53,7 @@ def preview(request: Request, against: str | None) -> int:
     show(show_table(_counts("Trials", agenda, left, is_search=False)))
     show(f"Seeds: {', '.join(map(str, manifest.seeds))}")
     if manifest.looks:
-        show(f"Looks: after {', '.join(map(str, manifest.looks))} seeds")
+        show(f"Comparisons are tested after {', '.join(map(str, manifest.looks))} seeds")
     for task in prepared:
         show(f"Data for {task}: {to_fetch.get(task, 'ready')}")
     refuse_changes(request, manifests)

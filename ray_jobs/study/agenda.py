@@ -190,5 +190,6 @@ class Agenda:
             f"{len(changed)} stored trials in {folder.files.location} were trained "
             "with other settings or code:\n"
             + "\n".join(list(reasons)[:_MOST_SHOWN])
-            + "\nGive another --study, or --replace to set their rows aside and train them again."
+            + "\nGive --replace to set aside and retrain these and all that followed from them. To "
+            "keep them, give another --study, and --reuse this one for the trials that still hold."
         )

@@ -101,4 +101,5 @@ class _Bars(Lines):
 
 
 def _score(update: Update) -> str:
-    return "" if update.score is None else f"val {update.score:.5g}"
+    which = "val" if update.status == "running" else "best val"
+    return "no score" if update.score is None else f"{which} {update.score:.5g}"

@@ -94,7 +94,7 @@ class _Attempt:
             self._write_history()
             if not strategy.done:
                 yield self._update()
-        yield replace(self._update(), status=self._store_outcome())
+        yield replace(self._update(), score=strategy.best.score, status=self._store_outcome())
 
     def _resume(self) -> str:
         """Go on from the checkpoint, if there is one. Gives the reason if it cannot be used."""

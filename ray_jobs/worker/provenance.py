@@ -12,31 +12,21 @@ from pathlib import Path
 
 import benchmarks
 import roulette_core
-
-_LIBRARIES = (
-    "adan-pytorch",
-    "lion-pytorch",
-    "numpy",
-    "pillow",
-    "schedulefree",
-    "scikit-learn",
-    "torch",
-    "torch-optimizer",
-    "torchvision",
-)
+from benchmarks.plugins.packages import PRODUCT_LIBRARIES
 
 
 @functools.cache
 def versions() -> str:
-    """JSON. Ours is a digest of the source that trains, whose changes a version can hide."""
+    """JSON. Ours ends in a digest of the source that trains, whose changes a version can hide."""
     digest = hashlib.sha256()
     for package in (roulette_core, benchmarks):
         for path in sorted(Path(package.__path__[0]).rglob("*.py")):
             digest.update(path.read_bytes())
-    found = {"python": platform.python_version(), "roulette-bench": digest.hexdigest()[:12]}
-    for library in _LIBRARIES:
+    found = {"python": platform.python_version(), "roulette-bench": "uninstalled"}
+    for library in ("roulette-bench", *PRODUCT_LIBRARIES.values()):
         with contextlib.suppress(metadata.PackageNotFoundError):
             found[library] = metadata.version(library)
+    found["roulette-bench"] += f"+{digest.hexdigest()[:12]}"
     return json.dumps(found, sort_keys=True)
 
 

@@ -62,6 +62,8 @@ def _name_of(factory: Callable[..., Any]) -> str:
 def _known(name: str, names: Collection[str]) -> str:
     if name.lower() in names:
         return name.lower()
+    if ":" in name:
+        raise ValueError(f"{name!r} is an import path, which only a suite reads. Pass the class.")
     nearest = get_close_matches(name.lower(), names, n=1)
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Known: {', '.join(sorted({*names}))}."
     raise ValueError(f"unknown optimizer {name!r}. {hint}")

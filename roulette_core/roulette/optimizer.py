@@ -10,6 +10,7 @@ from typing import Any, SupportsFloat
 
 import torch
 import torch.distributed as dist
+from pydantic import ValidationError
 from torch import nn
 from torch.optim import Optimizer
 from torch.optim.optimizer import ParamsT
@@ -63,7 +64,7 @@ class Roulette(Copyable):
         skip_nonfinite: bool = True,
         **settings: Any,
     ) -> None:
-        self.settings = RouletteSettings(**settings)
+        self.settings = _checked(settings)
         timetable = _timetable(self.settings, total_steps, steps_per_epoch)
         for member in self.settings.members().values():
             check_arguments(member, model)
@@ -234,6 +235,18 @@ class Roulette(Copyable):
         if topic not in self._notes["warned"]:
             self._notes["warned"].append(topic)
             warnings.warn(message, stacklevel=5)
+
+
+def _checked(settings: dict[str, Any]) -> RouletteSettings:
+    try:
+        return RouletteSettings(**settings)
+    except ValidationError as error:
+        first = error.errors()[0]
+    name, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+    if first["type"] == "extra_forbidden" and name in settings:
+        member = {"name": "adamw", "args": {name: settings[name]}}
+        cause = f"the roulette has no such setting. If it is a member's, write pool=[{member}, ...]"
+    raise ValueError(f"{name}: {cause}" if name else cause)
 
 
 def _timetable(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from roulette_core import MEMBERS, Member, ResamplingSettings, RouletteSettings, improves
+from roulette_core import MEMBERS, Member, ResamplingSettings, Roulette, RouletteSettings, improves
 
 pytestmark = pytest.mark.quick
 
@@ -60,6 +60,19 @@ def test_settings_survive_json(kind):
 def test_bad_settings_are_refused_with_their_cause(settings, message):
     with pytest.raises(ValueError, match=message):
         RouletteSettings(**settings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"eps": 0.1}, r"^eps: .* pool=\[{'name': 'adamw', 'args': {'eps': 0.1}}, ...]$"),
+        ({"pool": ["adamww"]}, r"^pool.0: unknown optimizer 'adamww'. Did you mean 'adamw'\?$"),
+        ({"pool": ["mine.py:Mine"]}, r"^pool.0: .* import path.* Pass the class.$"),
+    ],
+)
+def test_the_roulette_refuses_a_setting_in_one_line(settings, message):
+    with pytest.raises(ValueError, match=message):
+        Roulette([torch.ones(1)], total_steps=10, **settings)
 
 
 def test_scouts_cannot_outlast_their_round():

@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
@@ -37,6 +38,32 @@ def test_the_json_report_agrees_with_scipy_on_the_parquet_files(write, roulette)
     assert (found["p_value"], found["ci_low"], found["ci_high"]) == pytest.approx(
         (expected.pvalue, *expected.confidence_interval())
     )
+
+
+def test_a_trial_records_and_the_command_prints_the_release(write, roulette):
+    write("{name: tiny, seeds: 1, tuning: false, tasks: [{use: digits, epochs: 1}], modes: [mars]}")
+    assert roulette(*RUN).code == 0
+    release = version("roulette-bench")
+    assert roulette("--version").out == f"roulette-bench {release}\n"
+    methods = Path("results/tiny/report/methods.tex").read_text()
+    assert f"pytorch-optimizer {version('pytorch-optimizer')}" in methods
+    assert f"roulette-bench {release}+" in methods
+    assert r"\label{tab:scores}" in Path("results/tiny/report/tables/scores.tex").read_text()
+
+
+@pytest.mark.usefixtures("no_report")
+def test_a_trial_ends_by_showing_its_best_validation_score(write, roulette):
+    write("""
+        name: tiny
+        seeds: [1]
+        tuning: false
+        tasks: [{use: digits, epochs: 8, metric: loss}]
+        modes: [{use: adamw, args: {lr: 0.5}}]
+    """)
+    progress = roulette(*RUN).err
+    losses = [row["val_score"] for row in rows("epochs")]
+    assert min(losses) < losses[-1]
+    assert f"finished at epoch 8, best val {min(losses):.5g}" in progress
 
 
 @pytest.mark.usefixtures("no_report")

@@ -85,7 +85,8 @@ def scores(report: Report, sections: Sequence[Section]) -> Table:
     span = str(seeds[0]) if len(seeds) == 1 else f"{seeds[0]} to {seeds[-1]}"
     note = (
         f"Mean ± standard deviation over {span} {'seed' if seeds == [1] else 'seeds'}. "
-        "Bold marks the best mean on each task, and the modes that cannot be told from it."
+        "Bold marks the best mean on each task, and the modes that cannot be told from it. "
+        "That depends on each mode's spread as well as on its mean."
     )
     if any("†" in cell for column in cells for cell in column.values()):
         note += " † Some runs diverged, failed or have not ended."
