@@ -1,5 +1,5 @@
 # Three rules of the `ror` suite on its claims MLP.
-seeds: [1, 2, 3, 4, 5]
+seeds: [1, 2, 3, 4, 5, 6, 7, 42, 123, 2026]
 tuning: false
 baseline: ror-adam
 tasks:
