@@ -152,7 +152,7 @@ def _stopping(section: Section) -> str:
 def _settings(section: Section, mode: str) -> str:
     row = next((row for row in section.report.settings if row.mode == mode), None)
     if row is None:
-        return "" if section.report.manifest.imported_from else "Its defaults; not searched."
+        return "" if section.report.manifest.imported_from else "Not searched."
     search = next((one for one in section.report.tuning if one.mode == mode and one.chosen), None)
     if search is None:
         return f"{_capital(in_words(row.values))}; not searched."

@@ -74,7 +74,7 @@ class WarmProcess(_Process):
     """It and its forks end when the process that started it does, however that ends."""
 
     def __init__(self, shared_at: str | None = None, **environment: str) -> None:
-        """It is a fork of the warm process that is shared at that address, if one still is."""
+        """With `shared_at`, it is a fork of the process that `share`s there, while that lives."""
         self._process: subprocess.Popen[bytes] | None = None
         super().__init__((shared_at and _connected(shared_at)) or self._start(environment))
 
