@@ -6,6 +6,7 @@ from typing import Any
 from benchmarks import builtin
 from benchmarks.builtin.member_modes import library_modes, member_modes
 from benchmarks.errors import InputError, unknown
+from benchmarks.plugins import is_plugin
 
 Entry = dict[str, Any]
 
@@ -35,6 +36,9 @@ def expand(section: str, entry: Any) -> Entry:
         base = entry["name"]
     if base is None:
         return entry
+    if isinstance(base, str) and is_plugin(base):
+        key = "workload" if section == "tasks" else "optimizer"
+        raise InputError(f"your own code needs a block: {{name: mine, {key}: {base!r}}}")
     if not isinstance(base, str) or base.lower() not in known:
         raise InputError(unknown(noun, base, known))
     definition = expand(section, known[base.lower()]) | {"name": base.lower()}

@@ -113,9 +113,10 @@ def run(
     ] = None,
 ) -> None:
     """Train the trials that a suite's study lacks, then report."""
-    if no_ray and not dry_run:
-        from ray_jobs.worker.supervisor import warm_up_ahead
+    from ray_jobs.executors.tune.private import is_private
+    from ray_jobs.worker.supervisor import warm_up_ahead
 
+    if not dry_run and (no_ray or is_private()):
         warm_up_ahead()
     from ray_jobs.cli import run
     from ray_jobs.cli.preview import preview

@@ -7,6 +7,7 @@ import shlex
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from types import TracebackType
 from typing import Self
 
@@ -47,8 +48,10 @@ class MirrorProcess:
         self._send(pickle.dumps((self._study, self._tracking)))
         self._has_begun = True
 
-    def finish(self) -> bool:
+    def finish(self, meanwhile: Callable[[], None] = lambda: None) -> bool:
         """Wait while the mirror makes progress. Warns, and is False, if MLflow is incomplete."""
+        self._send(FINISH)
+        meanwhile()
         if (reason := self._outcome()) is not None:
             store, _, name = self._study.files.location.rpartition("/")
             store += self._study.files.options
@@ -68,7 +71,6 @@ class MirrorProcess:
         return reason is None
 
     def _outcome(self) -> str | None:
-        self._send(FINISH)
         patience = _STARTING_SECONDS
         try:
             while (line := self._lines.get(timeout=patience)) == ALIVE:

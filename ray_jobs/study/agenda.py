@@ -44,6 +44,13 @@ class Agenda:
         self.first_trials = self._replay()
         """Those that can start at once."""
 
+    @property
+    def has_a_lone_trial(self) -> bool:
+        """Whether just one is to train, and its result cannot call for another."""
+        if len(self.first_trials) != 1 or self.first_trials[0].is_search:
+            return False
+        return bool(self.selection.seeds) or not self.plan.suite.is_sequential
+
     def after(self, trial: Planned) -> list[Planned]:
         """The trials that can start now that `trial` has been trained."""
         self.stored(trial).note_ended(trial.key)

@@ -118,20 +118,22 @@ def run_study[T](request: Request, conclude: Callable[[Summary], T]) -> T:
         agenda = manifests.agenda
         refuse_changes(request, manifests)
         mirror = request.tracking and stack.enter_context(MirrorProcess(study, request.tracking))
+        # Ray takes seconds to start, and a lone trial has no other to run beside.
+        if agenda.has_a_lone_trial and isinstance(executor, OnRay) and executor.fits_this_cpu:
+            executor = stack.enter_context(contextlib.closing(InProcess(resources)))
         if agenda.first_trials:
             executor.check(held)
         _adopt(request, manifests)
         if mirror:
             mirror.begin()
         trained = Dispatcher(manifests, _job_maker(request, held)).run(executor)
-        executor.close()
         agenda.refuse_edited_inputs()
         _write_tuned_suite(request, manifests)
         failed = sum(map(agenda.counts_as_failure, trained))
         succeeded = sum(not agenda.has_failed(trial) for trial in trained)
         answer = conclude(Summary(succeeded, failed))
         if mirror:
-            mirror.finish()
+            mirror.finish(meanwhile=executor.close)
         return answer
 
 

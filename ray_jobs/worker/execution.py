@@ -1,6 +1,7 @@
 """One job in the process that trains it: train a slice at a time, and store what each adds."""
 
 import gc
+import os
 import pickle
 import time
 import traceback
@@ -10,6 +11,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from analysis.errors import StudyError
 from analysis.store import Folder
@@ -44,11 +46,19 @@ def execute(order: Order, resume: bool) -> Iterator[Message]:
         # An earlier trial's model in a reference cycle would hold its memory. This is quick, as
         # all that the warm process made is frozen.
         gc.collect()
+        _give_other_libraries(runtime.threads)
         yield from _Attempt(job, runtime).run(resume)
     except StudyError as fault:
         yield fault
     except (Exception, SystemExit) as error:
         yield Crash(_cause(error), traceback.format_exc())
+
+
+def _give_other_libraries(threads: int) -> None:
+    """A plug-in's NumPy gets the trial's cores, with Ray and without."""
+    os.environ.setdefault("OMP_NUM_THREADS", str(threads))
+    if threads > 1:
+        threadpool_limits(threads, "blas")
 
 
 def _cause(error: BaseException) -> str:

@@ -21,6 +21,10 @@ import psutil
 from ray_jobs.worker import serving
 
 _START = f"import sys; sys.path[:] = sys.argv[2:]; from {serving.__name__} import main; main()"
+_ENVIRONMENT = {
+    "PYTHONHASHSEED": "0",  # The order of a set of strings must not depend on the worker.
+    "OMP_NUM_THREADS": "1",  # NumPy reads it at import. A trial with more cores raises it.
+}
 _PARTING_SECONDS = 10.0
 """How long a fork may take to run its `atexit` functions, or to write its stacks."""
 
@@ -73,10 +77,10 @@ class _Process:
 class WarmProcess(_Process):
     """It and its forks end when the process that started it does, however that ends."""
 
-    def __init__(self, shared_at: str | None = None, **environment: str) -> None:
+    def __init__(self, shared_at: str | None = None) -> None:
         """With `shared_at`, it is a fork of the process that `share`s there, while that lives."""
         self._process: subprocess.Popen[bytes] | None = None
-        super().__init__((shared_at and _connected(shared_at)) or self._start(environment))
+        super().__init__((shared_at and _connected(shared_at)) or self._start())
 
     @property
     def is_usable(self) -> bool:
@@ -103,13 +107,12 @@ class WarmProcess(_Process):
             self._process.kill()
             self._process.wait()
 
-    def _start(self, environment: dict[str, str]) -> socket.socket:
+    def _start(self) -> socket.socket:
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _START, str(theirs.fileno()), *map(str, sys.path)],
-                # The order of a set of strings must not depend on the worker.
-                env={"PYTHONHASHSEED": "0"} | environment | dict(os.environ),
+                env=_ENVIRONMENT | dict(os.environ),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],

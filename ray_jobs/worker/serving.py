@@ -6,7 +6,6 @@ import ctypes
 import faulthandler
 import gc
 import importlib
-import io
 import mmap
 import os
 import pkgutil
@@ -19,6 +18,8 @@ import weakref
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, NoReturn
+
+from ray_jobs.exiting import flush, flush_all
 
 PULSE_BYTES = 8
 STACKS_SIGNAL = signal.SIGVTALRM
@@ -72,8 +73,7 @@ def _serve(descriptor: int) -> NoReturn:
                 reap(pid, 0)
             if _stacks:
                 atexit._run_exitfuncs()
-                # Such as a log that a plug-in never closed.
-                _flush(*(one for one in gc.get_objects() if issubclass(type(one), io.IOBase)))
+                flush_all()
         finally:
             # A full shutdown takes a second, and after gc.freeze() triton reports leaks in it.
             os._exit(code)
@@ -90,7 +90,7 @@ def _answer(connection: Connection, kind: str, *details: Any) -> None:
     answer = pkgutil.resolve_name(function)(*arguments)
     if kind == "stream":
         for item in answer:
-            _flush()
+            flush()
             connection.send((True, item))
         answer = None
     if kind != "tell":
@@ -116,7 +116,7 @@ def _descriptors(connection: Connection) -> list[int]:
 
 def _forked() -> int:
     """Like `os.fork`, for a child that ends when this process does."""
-    _flush()
+    flush()
     # These are no fork's to run at its exit, where torch's would take a tenth of a short trial.
     for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
         finalizer.atexit = False
@@ -159,9 +159,3 @@ def _attach(stacks: int, shared: int, *streams: int) -> None:
     # When memory runs out, Linux kills the trial and not the run.
     with contextlib.suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
-
-
-def _flush(*files: Any) -> None:
-    for file in (sys.stdout, sys.stderr, *files):
-        with contextlib.suppress(Exception):
-            file.flush()

@@ -82,8 +82,8 @@ class Restarts:
 class _Warm(WarmProcess):
     has_preloaded = False
 
-    def __init__(self, shared_at: str | None = None, **environment: str) -> None:
-        super().__init__(shared_at, **environment)
+    def __init__(self, shared_at: str | None = None) -> None:
+        super().__init__(shared_at)
         # Else it would hold this process's stderr open until it had imported torch.
         atexit.register(self.end)
         self.tell(f"{_PRELOADING}:warm_up")
@@ -100,17 +100,22 @@ _idle: list[_Warm] = []
 
 def warm_up_ahead() -> None:
     """Let the next worker's warm process import torch while this process does."""
-    if not _idle:
+    if not (_idle and _idle[-1].is_usable):
         _idle.append(_Warm())
 
 
+def end_idle_warm_processes() -> None:
+    while _idle:
+        _idle.pop().end()
+
+
 @contextlib.contextmanager
-def shared_warm_process(threads: int) -> Generator[str]:
+def shared_warm_process() -> Generator[str]:
     """One import of torch for all of this machine's workers. Gives the address that they take."""
     # A socket's path must fit 107 bytes, which a long TMPDIR would break.
     with tempfile.TemporaryDirectory(prefix="roulette-", dir="/tmp") as folder:
-        # As Ray would for a worker: NumPy reads it at import.
-        warm = _Warm(OMP_NUM_THREADS=str(threads))
+        warm_up_ahead()
+        warm = _idle.pop()
         try:
             warm.share(address := f"{folder}/warm")
             yield address

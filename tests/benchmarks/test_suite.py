@@ -77,6 +77,7 @@ def test_every_built_in_task_and_mode_fits_every_other(write):
             "modes: [adamw, sgd, {name: x, optimizer: adamww}]",
             "modes[2].optimizer: unknown optimizer 'adamww'. Did you mean 'adamw'?",
         ),
+        ("modes: ['own.py:Own']", "needs a block: {name: mine, optimizer: 'own.py:Own'}"),
         ("modes: [roulete]", "modes[0]: unknown mode 'roulete'. Did you mean 'roulette'?"),
         ("modes: [{use: sgd, average: 0.999}]", "modes[0].average: an average's window is a share"),
         ("tasks: [minst]", "tasks[0]: unknown task 'minst'. Did you mean 'mnist'?"),

@@ -127,6 +127,26 @@ def test_nothing_that_a_plugin_does_reaches_the_next_trial(write, roulette, tmp_
         assert losses(mode, mode, 2) == losses("results", mode, 2)
 
 
+@pytest.mark.parametrize("cores", [1, 2])
+def test_a_plugins_numpy_gets_the_trials_cores(write, spawn, tmp_path, monkeypatch, cores):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    write(
+        f"""
+        import pathlib, threadpoolctl, torch
+
+        class Counts(torch.optim.SGD):
+            def step(self):
+                pools = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+                threads = {{pool["num_threads"] for pool in pools}}
+                pathlib.Path("{tmp_path}/threads").write_text(str(threads))
+        """,
+        "own.py",
+    )
+    write(suite("Counts", extra=f"resources: {{cpus: {cores}}}"))
+    assert spawn("run", "suite.yaml", "--no-ray").code == 0
+    assert (tmp_path / "threads").read_text() == str({cores})
+
+
 def test_slow_start_up_and_compiling_and_long_epochs_are_no_stall(write, roulette):
     write(
         f"""

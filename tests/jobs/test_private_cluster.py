@@ -159,8 +159,22 @@ def test_workers_share_one_import_of_torch_and_outlive_its_process(write, spawn,
         """,
         "own.py",
     )
-    write(suite("KillsIt"))
+    write(suite("KillsIt", seeds=2))
     result = spawn("run", "suite.yaml")
     assert result.code == 0, result.err
     assert "ray_jobs.worker.serving" in (tmp_path / "killed").read_text()
-    assert [row["status"] for row in rows("trials")] == ["finished"]
+    assert [row["status"] for row in rows("trials")] == ["finished"] * 2
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="on a GPU, Ray gives out the devices")
+def test_a_lone_trial_needs_no_ray_and_is_mirrored_all_the_same(write, spawn, roulette, tmp_path):
+    write("raise ImportError('Ray was imported')", "hidden/ray.py")
+    without_ray = {"PYTHONPATH": str(tmp_path / "hidden")}
+    write(suite("sgd", "adamw"))
+    assert "Ray was imported" in spawn("run", "suite.yaml", **without_ray).err
+    for options in (["--only", "sgd"], []):
+        result = spawn("run", "suite.yaml", *options, **without_ray)
+        assert (result.code, "1 trial to train" in result.err) == (0, True), result.err
+    roulette("run", "suite.yaml", "--no-ray", "--store", "alone")
+    assert numbers() == numbers(store="alone")
+    assert_mirrored(database())

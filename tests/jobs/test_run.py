@@ -222,6 +222,34 @@ def test_commands_import_only_what_they_need(write, roulette, arguments, unwante
     assert done.returncode == 0, done.stderr
 
 
+def test_the_command_ends_with_a_plugins_files_flushed_and_its_atexit_functions_run(
+    write, spawn, tmp_path
+):
+    write(
+        f"""
+        import atexit, os, torch
+
+        log = open(f"{tmp_path}/{{os.getpid()}}.log", "w")
+        log.write("imported")
+        atexit.register(log.write, " and ended")
+
+        class Own(torch.optim.SGD): ...
+        """,
+        "own.py",
+    )
+    mode = "{name: own, optimizer: 'own.py:Own'}"
+    write(f"seeds: 1\ntuning: false\ntasks: [{{use: digits, epochs: 1}}]\nmodes: [{mode}]")
+    assert spawn(*RUN).code == 0
+    # One is from the checks before the run, and one from the trial.
+    assert [log.read_text() for log in tmp_path.glob("*.log")] == ["imported and ended"] * 2
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a file that is always full")
+def test_output_that_cannot_be_written_is_no_success():
+    with Path("/dev/full").open("w") as full:
+        assert subprocess.run(["roulette", "--version"], stdout=full).returncode != 0
+
+
 def test_a_file_that_hides_one_of_our_packages_is_named(write, spawn, tmp_path):
     write("", "analysis.py")
     result = spawn("list", PYTHONPATH=str(tmp_path))

@@ -14,6 +14,8 @@ from benchmarks.workloads.supervised.workload import Supervised, SupervisedFacto
 
 
 class Images(Supervised):
+    _is_plain = False
+
     def summaries(self, scores: Mapping[str, Mapping[str, float]]) -> dict[str, dict[str, float]]:
         """`test-c/fog` is the mean over severities, and `test-c` over the standard corruptions."""
         groups: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
@@ -31,15 +33,21 @@ class Images(Supervised):
 
     def _new_model(self) -> nn.Module:
         model, shape = super()._new_model(), self.data.input_shape
-        # One channel lies alike in both layouts.
-        if self.task.wants_channels_last and self._device.type == "cpu" and shape[0] > 1:
-            self.gave_up_channels_last = not survives_channels_last(model, shape)
+        if self.task.wants_channels_last and self._device.type == "cpu":
+            self._is_plain = not survives_channels_last(model, shape)
+            # No stored trial has had one channel as channels-last.
+            self.gave_up_channels_last = self._is_plain and shape[0] > 1
         return model
 
     def _laid_out(self, inputs: torch.Tensor) -> torch.Tensor:
         """Channels-last inputs are enough to select the quick convolutions. The weights stay
         contiguous, since many optimizers call view() on them."""
-        return inputs.contiguous() if self.gave_up_channels_last else super()._laid_out(inputs)
+        if self._is_plain or not self.task.wants_channels_last:
+            return inputs.contiguous()
+        if inputs.shape[1] > 1:
+            return inputs
+        # One channel lies alike in both layouts, and torch tells them apart by its stride alone.
+        return inputs.reshape(len(inputs), *inputs.shape[2:], 1).permute(0, 3, 1, 2)
 
 
 class ImageFactory(SupervisedFactory):

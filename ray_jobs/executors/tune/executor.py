@@ -8,17 +8,18 @@ import signal
 import threading
 from collections.abc import Callable, Iterable
 
+import psutil
 import torch
 
 from analysis.errors import ClusterError
 from benchmarks.errors import InputError
 from benchmarks.runtime import Precision, Runtime
 from benchmarks.suite import Resources
-from ray_jobs.executors.tune.private import WARM_PROCESS, private_cluster
+from ray_jobs.executors.tune.private import WARM_PROCESS, is_private, private_cluster
 from ray_jobs.job import Job, Listener, Then, nothing_more
 from ray_jobs.study.lease import Lease
 from ray_jobs.worker.hardware import Hardware, inspect, usable
-from ray_jobs.worker.supervisor import shared_warm_process
+from ray_jobs.worker.supervisor import end_idle_warm_processes, shared_warm_process, warm_up_ahead
 
 
 class OnRay:
@@ -26,14 +27,23 @@ class OnRay:
 
     def __init__(self, resources: Resources, say: Callable[[str], None]) -> None:
         self._resources, self._say = resources, say
-        self._is_private = os.environ.get("RAY_ADDRESS", "local") in ("", "local")
+        self._is_private = is_private()
+        self._is_on_this_cpu = self._is_private and not torch.cuda.is_available()
         self._stack = contextlib.ExitStack()
 
+    @property
+    def fits_this_cpu(self) -> bool:
+        """Whether trials would train on this machine's CPU, and it has the cores for one."""
+        resources = self._resources
+        return self._is_on_this_cpu and not resources.gpus and resources.cpus <= psutil.cpu_count()
+
     def warm_up(self) -> None:
-        """Nothing: a study with no trial to train needs no cluster."""
+        """Not Ray, which a study with no trial to train never needs."""
+        # On a GPU, Ray gives each worker its own device, so they share no warm process.
+        (warm_up_ahead if self._is_on_this_cpu else end_idle_warm_processes)()
 
     def fastest_precision(self) -> Precision:
-        if self._is_private and not torch.cuda.is_available():
+        if self._is_on_this_cpu:
             return Runtime().fastest_precision()
         return self._hardware.fastest_precision
 
@@ -74,21 +84,16 @@ class OnRay:
 
     def _connect(self) -> None:
         on_sigterm = signal.getsignal(signal.SIGTERM)
+        if self._is_on_this_cpu:
+            os.environ[WARM_PROCESS] = self._stack.enter_context(shared_warm_process())
+            self._stack.callback(os.environ.pop, WARM_PROCESS, None)
         if self._is_private:
-            if not torch.cuda.is_available():  # On a GPU, Ray gives each worker its own device.
-                self._share_a_warm_process()
             self._stack.enter_context(private_cluster())
         else:
             self._join()
         # Ray's native code has taken the signal over, and would abort with a stack dump.
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_sigterm)
-
-    def _share_a_warm_process(self) -> None:
-        """It imports torch while Ray starts, which leaves a core idle."""
-        threads = self._resources.runtime(has_gpus=False).threads
-        os.environ[WARM_PROCESS] = self._stack.enter_context(shared_warm_process(threads))
-        self._stack.callback(os.environ.pop, WARM_PROCESS, None)
 
     def _join(self) -> None:
         import ray

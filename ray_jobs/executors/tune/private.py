@@ -15,6 +15,11 @@ USER_HOME, WARM_PROCESS = "ROULETTE_USER_HOME", "ROULETTE_WARM_PROCESS"
 _OBJECT_STORE_BYTES = 200 << 20  # Only jobs and progress pass through it.
 
 
+def is_private() -> bool:
+    """Whether a run starts its own cluster, and joins none."""
+    return os.environ.get("RAY_ADDRESS", "local") in ("", "local")
+
+
 @contextlib.contextmanager
 def private_cluster() -> Iterator[None]:
     """Enter this before anything imports Ray, which reads some of its switches at import."""
@@ -58,6 +63,11 @@ def _start(folder: Path) -> None:
                 logging_level=logging.CRITICAL,
                 object_store_memory=_OBJECT_STORE_BYTES,
                 _temp_dir=str(folder),
+                # Tune's actors cannot use the workers that Ray would start ahead and wait for.
+                _system_config={
+                    "enable_worker_prestart": False,
+                    "prestart_worker_first_driver": False,
+                },
             )
     except Exception as error:  # Ray raises a bare Exception when its processes are slow to start.
         cause = str(error).strip().partition("\n")[0]

@@ -30,3 +30,13 @@ def test_narrow_models_get_the_gradients_of_the_plain_layout(instructions, tmp_p
 def test_only_a_narrow_strided_1x1_convolution_costs_the_layout(channels, kernel, stride, is_kept):
     layer = torch.nn.Conv2d(channels, 4, kernel, stride)
     assert survives_channels_last(layer, (channels, 8, 8)) == is_kept
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("wanted", [True, False])
+def test_grey_images_are_convolved_channels_last_unless_the_task_declines(begin, wanted):
+    trainer = begin("sgd", f"{{use: digits, model: convnet, channels_last: {wanted}}}").trainer
+    seen = []
+    trainer.model[0].register_forward_hook(lambda *call: seen.append(call[2]))
+    trainer.loss(next(trainer.workload.batches(trainer.sampling, 0))[0])
+    assert seen[0].is_contiguous(memory_format=torch.channels_last) == wanted
