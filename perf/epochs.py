@@ -43,6 +43,7 @@ AGAINST_STOCK = {
         "ResNet-20, CIFAR recipe": Work("cifar100", 512, resnet(20, 16)),
         "ResNet-20, both in fp32": Work("cifar100", 512, resnet(20, 16) | {"precision": "fp32"}),
         "ResNet-8 at width 64": Work("cifar100", 128, resnet(8, 64)),
+        "MNIST ConvNet": Work("mnist", 1024, {"model": {"name": "convnet"}}),
         "MNIST MLP": Work("mnist", 12_800, {}),
         "MNIST MLP, both in fp32": Work("mnist", 12_800, {"precision": "fp32"}),
     },

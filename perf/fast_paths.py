@@ -31,6 +31,7 @@ from ray_jobs.locations import paths_for
 MODE = {"use": "roulette", "args": {"warmup_epochs": 2}, "schedule": "linear"}
 TASKS: dict[str, dict[str, Any]] = {
     "MNIST MLP": {"use": "mnist", "epochs": 5},
+    "A ConvNet on `digits`": {"use": "digits", "model": "convnet", "epochs": 8},
     "ResNet-8 on ten classes of CIFAR-100": {
         "use": "cifar100-mini",
         "dataset": {"classes": 10},
@@ -68,14 +69,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=8)
     parser.add_argument("--data-dir", default=os.environ.get("ROULETTE_DATA_DIR"))
+    parser.add_argument("--only", default="", help="run the tasks whose name holds this")
     options = parser.parse_args()
+    has_bf16 = Runtime().fastest_precision() == "bf16"
     paths = paths_for(Path.cwd(), options.data_dir)
     print("| task | path | accuracy, % | minus the plain path's (95% interval) |")
     print("| --- | --- | --- | --- |")
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        for name in TASKS:
+        for name in (name for name in TASKS if options.only in name):
             scores = {}
-            for path in PATHS:
+            for path in (path for path in PATHS if has_bf16 or "bf16" not in path):
                 found = pool.map(partial(accuracy, name, path, paths), range(options.seeds))
                 scores[path] = 100 * np.array(list(found))
                 gain = estimate(scores[path] - scores["plain"])

@@ -2,17 +2,20 @@
 
 import argparse
 import copy
+import hashlib
 import itertools
 import os
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 import torch
 from own_workload import own_workload
 from PIL import Image
@@ -56,13 +59,24 @@ def image_files(folder: Path) -> Rows:
             (root / str(index % 10)).mkdir(parents=True, exist_ok=True)
             coarse = Image.fromarray(RANDOM.integers(0, 256, (12, 16, 3), np.uint8))
             coarse.resize(size).save(root / f"{index % 10}/{index}.jpg")
-        transform = v2.Compose([v2.Resize(64), v2.CenterCrop(64), v2.PILToTensor()])
-        loader = DataLoader(ImageFolder(root, transform), 64, num_workers=CORES)
-        yield (
-            f"Decoding {count:,} photographs of {size[0]}x{size[1]}; one pass of ImageFolder",
-            prepare(ImageSource(path=str(root), size=64), folder),
-            lambda loader=loader: deque(loader, maxlen=0),
-        )
+        # Ours is bicubic. torchvision's default filter is half as wide.
+        for kind in (v2.InterpolationMode.BILINEAR, v2.InterpolationMode.BICUBIC):
+            transform = v2.Compose([v2.Resize(64, kind), v2.CenterCrop(64), v2.PILToTensor()])
+            loader = DataLoader(ImageFolder(root, transform), 64, num_workers=CORES)
+            yield (
+                f"Decoding {count:,} photographs of {size[0]}x{size[1]}; ImageFolder, {kind.value}",
+                prepare(ImageSource(path=str(root), size=64), folder),
+                lambda loader=loader: deque(loader, maxlen=0),
+            )
+
+
+def least_for_a_cache(path: Path, numbers: np.ndarray) -> None:
+    """The quickest parse at hand, then a hash and a durable copy. Nothing is checked or coded."""
+    pyarrow.csv.read_csv(path)
+    hashlib.sha256(numbers.data)
+    with path.with_suffix(".npy").open("wb") as file:
+        np.save(file, numbers)
+        os.fsync(file.fileno())
 
 
 def table_files(folder: Path) -> Rows:
@@ -71,11 +85,14 @@ def table_files(folder: Path) -> Rows:
         numbers = {f"x{i}": RANDOM.normal(size=count).round(3) for i in range(6)}
         levels = {f"c{i}": RANDOM.choice(list("abcdefghij"), count) for i in range(4)}
         pd.DataFrame(numbers | levels | {"y": RANDOM.poisson(0.1, count)}).to_csv(path, index=False)
-        yield (
-            f"Preparing a CSV of {count:,} rows; pandas with get_dummies",
-            prepare(TableSource(path=str(path), kind="counts", target="y"), folder),
-            lambda path=path: pd.get_dummies(pd.read_csv(path)).to_numpy(np.float32),
-        )
+
+        def plain(path: Path = path) -> None:
+            pd.get_dummies(pd.read_csv(path)).to_numpy(np.float32)
+
+        ours = prepare(TableSource(path=str(path), kind="counts", target="y"), folder)
+        yield f"Preparing a CSV of {count:,} rows; pandas with get_dummies", ours, plain
+        least = partial(least_for_a_cache, path, RANDOM.normal(size=(11, count)))
+        yield "Only parsing, hashing and saving it; the same", least, plain
 
 
 class Textbook(nn.Module):

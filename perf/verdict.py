@@ -7,6 +7,7 @@ The stock side's scores are judged by `roulette import`, off the clock.
 
 import argparse
 import json
+import os
 import pydoc_data.topics
 import sys
 import tempfile
@@ -93,6 +94,12 @@ def compare(name: str, steps: int, folder: Path) -> None:
         f"{CANDIDATES * len(MODES)} + {len(runs)}. Training in a paired trial:",
         f"{study.trials.groupby('mode')['train_seconds'].mean().mean():.1f} s against",
         f"{runs['train_seconds'].mean():.1f} s",
+    )
+    training = sum(part.trials["uncontended_seconds"].sum() for part in (study, study.search))
+    least = training / (os.cpu_count() or 1)
+    print(
+        f"Our training steps alone take {least:.0f} s of every core, {least / ours:.0%} of our",
+        f"time. With all else free, the ratio would be {theirs / least:.1f}x.",
     )
     for one, other in zip(
         *(sorted(side.report.verdicts, key=lambda one: one.mode) for side in (study, stock)),

@@ -2,11 +2,15 @@
 
 import base64
 import functools
+import re
 from typing import Any
 
 import jinja2
+from markupsafe import Markup, escape
 
 from analysis.output import words
+
+_CODE = re.compile(r"`(seeds: \{max: \w+\}|roulette \w+)`")
 
 
 def fill_template(name: str, **context: Any) -> str:
@@ -23,7 +27,13 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters["data_uri"] = _data_uri
+    environment.filters["with_code"] = _with_code
     return environment
+
+
+def _with_code(sentence: str) -> Markup:
+    """Our own advice names a suite's line or a command in backticks."""
+    return Markup(_CODE.sub(r"<code>\1</code>", escape(sentence)))
 
 
 def _data_uri(svg: str) -> str:
