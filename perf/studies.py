@@ -77,21 +77,21 @@ def short_trials(folder: str) -> None:
 
 def after_an_edit(folder: str) -> None:
     """From the command's start to the first step of an edited optimizer's trial."""
-    command = write_suite(
-        folder, 1, "{use: digits, epochs: 1}", "[{name: m, optimizer: 'm.py:Mine'}]"
-    )
 
-    def to_first_step(*options: str) -> float:
+    def to_first_step(seeds: int, *options: str) -> float:
+        mode = "[{name: m, optimizer: 'm.py:Mine'}]"
+        command = write_suite(folder, seeds, "{use: digits, epochs: 1}", mode)
         note, began = Path(folder, f"{time.time_ns()}.txt"), time.time()
         Path(folder, "m.py").write_text(EDITED_OPTIMIZER.format(note=str(note)))
         call([*command, "--replace", *options], folder)
         return float(note.read_text()) - began
 
-    to_first_step("--no-ray")
+    to_first_step(1, "--no-ray")
     print(HEADING)
     # Any optimizer's first use imports torch's compiler, so a plain script pays for that too.
     script = "import os, torch; torch.optim.SGD([torch.ones(1)]); os._exit(0)"
-    for name, options in (("--no-ray", ["--no-ray"]), ("on Ray", [])):
+    ways = {"one trial": [1], "with --no-ray": [1, "--no-ray"], "two trials, on Ray": [2]}
+    for name, options in ways.items():
         pairs = [
             (to_first_step(*options), call([sys.executable, "-c", script], folder))
             for _ in range(3)

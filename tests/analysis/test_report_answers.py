@@ -8,6 +8,7 @@ import pytest
 
 from analysis.report import build_report
 from analysis.report.answers import answer
+from analysis.report.files import report_files
 from analysis.report.methods import methods_paragraph
 from analysis.report.sections import sections
 from analysis.report.terminal import render
@@ -159,6 +160,7 @@ def test_an_undecided_fixed_study_points_to_sequential_seeds(draft, printed, oth
     for mode in range(others):
         study.mode(str(mode), BASE + 0.01 + 10 * NOISE)
     assert "`seeds: {max: " in " ".join(printed(render(study.open().report, False)).split())
+    assert b"<code>seeds: {max: " in report_files(study.open().report)["index.html"]
 
 
 def test_a_sequential_study_says_what_it_saved_and_what_is_only_descriptive(draft):

@@ -2,8 +2,8 @@
 
 import glob
 import io
-import shutil
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial, reduce
@@ -31,7 +31,7 @@ _PARQUET = "SELECT COLUMNS(*)::VARCHAR FROM read_parquet(?, hive_partitioning = 
 _CSV = """FROM read_csv(
     ?, all_varchar = true, header = false, hive_partitioning = false,
     comment = '', quote = '"', escape = '"',
-    null_padding = true, nullstr = ?, allow_quoted_nulls = false, parallel = false
+    null_padding = true, nullstr = ?, allow_quoted_nulls = false, parallel = ?
 )"""
 _NEVER = "\0"
 
@@ -83,7 +83,8 @@ def _parquet_columns(path: Path) -> Iterator[TextColumn]:
 
 
 def _csv_columns(path: Path, landmark: str, encoding: str) -> Iterator[TextColumn]:
-    texts = [_trimmed(cells) for cells in _read_csv(path, encoding, [_NEVER]).columns]
+    with ThreadPoolExecutor() as threads:
+        texts = list(threads.map(_trimmed, _read_csv(path, encoding, [_NEVER]).columns))
     top = list(zip(*(text[:_MOST_TITLE_ROWS].to_pylist() for text in texts), strict=True))
     header = _header(top, landmark)
     start = top.index(header) + 1
@@ -122,13 +123,15 @@ def _header(top: list[tuple[str | None, ...]], landmark: str) -> tuple[str | Non
 def _read_csv(path: Path, encoding: str, nulls: list[str]) -> pa.Table:
     # DuckDB takes one kind of line ending in a file, and Python's text files make them all one.
     with TemporaryDirectory() as scratch:
-        copy = Path(scratch, "table.csv")
+        copy, has_quotes = Path(scratch, "table.csv"), False
         try:
             with (
                 io.TextIOWrapper(pa.input_stream(path), encoding) as text,
                 copy.open("w", encoding="utf-8") as file,
             ):
-                shutil.copyfileobj(text, file, 1 << 20)
+                while block := text.read(1 << 20):
+                    file.write(block)
+                    has_quotes |= '"' in block
         except UnicodeError as error:
             raise InputError(
                 f"it is not text in {encoding}. Save it as Parquet or as CSV in UTF-8, "
@@ -136,7 +139,8 @@ def _read_csv(path: Path, encoding: str, nulls: list[str]) -> pa.Table:
             ) from error
         except OSError as error:
             raise InputError(f"cannot read it ({error})") from error
-        return _query(_CSV, copy, nulls)
+        # Quotes may hold a line break, and DuckDB can then pad rows only on one thread.
+        return _query(_CSV, copy, nulls, not has_quotes)
 
 
 def _query(query: str, path: Path, *params: object) -> pa.Table:

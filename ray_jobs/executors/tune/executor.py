@@ -88,7 +88,10 @@ class OnRay:
             os.environ[WARM_PROCESS] = self._stack.enter_context(shared_warm_process())
             self._stack.callback(os.environ.pop, WARM_PROCESS, None)
         if self._is_private:
-            self._stack.enter_context(private_cluster())
+            # Tune's actors cannot use the workers that Ray would start ahead and wait for.
+            self._stack.enter_context(
+                private_cluster(enable_worker_prestart=False, prestart_worker_first_driver=False)
+            )
         else:
             self._join()
         # Ray's native code has taken the signal over, and would abort with a stack dump.

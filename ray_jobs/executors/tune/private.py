@@ -21,7 +21,7 @@ def is_private() -> bool:
 
 
 @contextlib.contextmanager
-def private_cluster() -> Iterator[None]:
+def private_cluster(**system_config: object) -> Iterator[None]:
     """Enter this before anything imports Ray, which reads some of its switches at import."""
     os.environ.update(
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
@@ -44,14 +44,14 @@ def private_cluster() -> Iterator[None]:
         prefix="roulette-", dir=parent, ignore_cleanup_errors=True
     ) as folder:
         try:
-            _start(Path(folder))
+            _start(Path(folder), system_config)
             yield
         finally:
             ray.shutdown()
             AuthenticationTokenLoader.instance().reset_cache()
 
 
-def _start(folder: Path) -> None:
+def _start(folder: Path, system_config: dict[str, object]) -> None:
     import ray
 
     try:
@@ -63,11 +63,7 @@ def _start(folder: Path) -> None:
                 logging_level=logging.CRITICAL,
                 object_store_memory=_OBJECT_STORE_BYTES,
                 _temp_dir=str(folder),
-                # Tune's actors cannot use the workers that Ray would start ahead and wait for.
-                _system_config={
-                    "enable_worker_prestart": False,
-                    "prestart_worker_first_driver": False,
-                },
+                _system_config=system_config,
             )
     except Exception as error:  # Ray raises a bare Exception when its processes are slow to start.
         cause = str(error).strip().partition("\n")[0]

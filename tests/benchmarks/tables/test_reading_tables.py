@@ -8,6 +8,7 @@ import pytest
 from pydantic import ValidationError
 
 from benchmarks.errors import InputError
+from benchmarks.workloads.tables.reading import read_columns
 from benchmarks.workloads.tables.source import TableSource
 from benchmarks.workloads.tables.table import TableArrays
 
@@ -56,6 +57,13 @@ def test_the_fingerprint_ignores_how_the_file_was_saved(source, paths, content, 
     clean, other = source(CLEAN, "clean.csv"), source(content, **settings)
     assert other.prepare(paths) == clean.prepare(paths)
     assert other.identity() == clean.identity()
+
+
+def test_a_csv_that_is_large_enough_to_be_read_in_parallel_keeps_its_rows_in_order(tmp_path):
+    rows = [str(row) for row in range(400_000)]
+    lines = "".join(f"{row},{'x' * 100}\n" for row in rows)
+    (path := tmp_path / "large.csv").write_text(f"A title\ny,filler\n{lines}")
+    assert read_columns(path, ["y"], "utf-8")["y"].text.to_pylist() == rows
 
 
 def ranks(source, paths):
