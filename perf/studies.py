@@ -1,11 +1,13 @@
 """Whole studies, from the command's start to its end, with the store, the report and MLflow."""
 
 import argparse
+import contextlib
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
@@ -21,6 +23,7 @@ from ray_jobs.locations import paths_for
 
 ROULETTE = [sys.executable, "-m", "ray_jobs"]
 EPOCHS = 30
+SHORT = {"60 short trials": "", "The same, each with a plug-in": ", model: 'own.py:build'"}
 OWN_MODEL = """
 from torch import nn
 
@@ -49,30 +52,62 @@ def write_suite(folder: str, seeds: int, task: str, modes: str = "[roulette, ada
     return [*ROULETTE, "run", "suite.yaml"]
 
 
+def _short_study(folder: str, name: str, store: str) -> list[str]:
+    Path(folder, "own.py").write_text(OWN_MODEL)
+    task = f"{{use: digits, epochs: {EPOCHS}{SHORT[name]}}}"
+    return [*write_suite(folder, 30, task), "--store", store]
+
+
 def short_trials(folder: str) -> None:
     """With a plug-in model, each of the 60 trials gets a process of its own."""
-    Path(folder, "own.py").write_text(OWN_MODEL)
     script = Path(__file__).with_name("stock_study.py").absolute()
-    models = {"60 short trials": "", "The same, each with a plug-in": ", model: 'own.py:build'"}
 
     def ours(turn: str) -> list[float]:
-        return [
-            call(
-                [
-                    *write_suite(folder, 30, f"{{use: digits, epochs: {EPOCHS}{model}}}"),
-                    *("--store", f"{turn}-{number}"),
-                ],
-                folder,
-            )
-            for number, model in enumerate(models.values())
-        ]
+        return [call(_short_study(folder, name, f"{turn} {name}"), folder) for name in SHORT]
 
     # The stock run takes minutes, so ours runs before and after the one.
     before = ours("before")
     theirs = call([sys.executable, str(script), folder, "30", str(EPOCHS)], folder)
     print(HEADING)
-    for name, *times in zip(models, before, ours("after"), strict=True):
+    for name, *times in zip(SHORT, before, ours("after"), strict=True):
         print(row(name, [(one, theirs) for one in times]))
+
+
+def where_the_cores_go(folder: str) -> None:
+    """CPU seconds of the short trials by kind of process. It needs an otherwise idle machine."""
+    for name in SHORT:
+        began, idle = time.perf_counter(), _idle_seconds()
+        command = _short_study(folder, name, f"cores {name}")
+        quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+        driver, latest = psutil.Popen(command, cwd=folder, **quiet), {}
+        while driver.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                for process in (driver, *driver.children(recursive=True)):
+                    if process.status() != psutil.STATUS_ZOMBIE:
+                        latest[process.pid] = _kind(process, driver), sum(process.cpu_times()[:2])
+            time.sleep(0.25)
+        assert driver.returncode == 0
+        whole, spent = time.perf_counter() - began, defaultdict(float)
+        for kind, used in latest.values():
+            spent[kind] += used
+        spent["idle"] = _idle_seconds() - idle
+        # A trial's process may come and go between two samples, so trials get the rest.
+        spent["trials"] += whole * psutil.cpu_count() - sum(spent.values())
+        print(f"{name}, {whole:.1f} s:", ", ".join(f"{k} {v:.1f}" for k, v in spent.items()))
+
+
+def _idle_seconds() -> float:
+    times = psutil.cpu_times()
+    return times.idle + times.iowait
+
+
+def _kind(process: psutil.Process, driver: psutil.Process) -> str:
+    command = " ".join(process.cmdline())
+    if process == driver:
+        return "driver"
+    if "ray_jobs.worker.serving" in command:
+        return "warm process" if process.ppid() == driver.pid else "trials"
+    return "MLflow" if "ray_jobs.mirror" in command else "Ray"
 
 
 def after_an_edit(folder: str) -> None:
@@ -169,6 +204,7 @@ PARTS: dict[str, Callable[[str], None]] = {
     "commands": commands,
     "edit": after_an_edit,
     "short": short_trials,
+    "cores": where_the_cores_go,
     "busy": busy_share,
     "many": many_trials,
 }
