@@ -24,6 +24,7 @@ from studies import ROULETTE, call
 from timing import HEADING, row
 
 from analysis import load_study
+from analysis.study import working_seconds
 from benchmarks.runtime import Runtime
 
 TASKS: dict[str, dict[str, Any]] = {
@@ -95,7 +96,7 @@ def compare(name: str, steps: int, folder: Path) -> None:
         f"{study.trials.groupby('mode')['train_seconds'].mean().mean():.1f} s against",
         f"{runs['train_seconds'].mean():.1f} s",
     )
-    training = sum(part.trials["uncontended_seconds"].sum() for part in (study, study.search))
+    training = sum(working_seconds(part.trials).sum() for part in (study, study.search))
     least = training / (os.cpu_count() or 1)
     print(
         f"Our training steps alone take {least:.0f} s of every core, {least / ours:.0%} of our",
