@@ -6,6 +6,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 import torch
@@ -51,7 +52,7 @@ def preload(modules: Iterable[str]) -> None:
 
 
 def after_fork() -> None:
-    _at_fork.update(modules=set(sys.modules), switches=_switches())
+    _at_fork.update(modules=len(sys.modules), switches=_switches())
     watchdog.install()
     # A plug-in may draw numbers as it is imported.
     seed_global_generators(0)
@@ -62,7 +63,9 @@ def new_imports() -> list[str]:
     # A plug-in that sets HF_HOME must find the library not yet imported in its next trial too.
     if _switches() != _at_fork["switches"]:
         return []
-    new = {name: one for name, one in sys.modules.copy().items() if name not in _at_fork["modules"]}
+    # They come last. Touching the thousands before them would copy their pages into this fork.
+    count = max(len(sys.modules) - _at_fork["modules"], 0)
+    new = dict(reversed(list(islice(reversed(sys.modules.items()), count))))
     # The user's own code may be called `datasets` too.
     return [name for name in new if name.partition(".")[0] in _HARMLESS and not is_own(new[name])]
 

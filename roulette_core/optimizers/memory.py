@@ -11,6 +11,9 @@ from torch.optim import Optimizer
 
 from roulette_core.optimizers.capabilities import parameters_of
 
+_PLAIN = frozenset({type(None), bool, int, float, str})
+"""Most of what an optimizer holds, and slow to rule out by `isinstance`."""
+
 
 def optimizer_state_bytes(optimizer: Optimizer) -> int:
     """The bytes of all tensors that it holds, on any device, but the weights and their gradients.
@@ -40,7 +43,7 @@ def _tensors_in(root: object, params: Collection[int]) -> Iterator[torch.Tensor]
     seen: set[int] = set()
     pending: list[Any] = [root]
     while pending:
-        if id(item := pending.pop()) in seen:
+        if type(item := pending.pop()) in _PLAIN or id(item) in seen:
             continue
         seen.add(id(item))
         if isinstance(item, torch.Tensor):

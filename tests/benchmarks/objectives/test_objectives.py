@@ -55,6 +55,13 @@ def test_one_class_alone_has_no_roc():
     assert objective.roc(logits, labels) is None
 
 
+def test_tied_probabilities_count_half_in_the_auc():
+    logits = torch.tensor([[0.0, 1], [0, 1], [0, 2], [0, 0]])
+    labels = torch.tensor([1, 0, 1, 0])
+    # Of the four pairs of a member and a non-member, three are won and one is tied.
+    assert objective_for("classification").metrics(logits, labels)["roc_auc"] == 3.5 / 4
+
+
 def test_the_mean_curve_encloses_the_macro_auc():
     logits, labels = classified(5, 5, rows=2000)
     fpr, tpr = objective_for("classification").roc(logits, labels)

@@ -1,5 +1,8 @@
 """Cross-entropy, accuracy, and scikit-learn's metrics, which are imported on use."""
 
+from collections.abc import Iterator
+from itertools import starmap
+
 import numpy as np
 import torch
 from torch.nn import functional
@@ -29,27 +32,35 @@ class Classification(Objective):
 
     def _metrics(self, predictions: torch.Tensor, labels: torch.Tensor) -> dict[str, float]:
         metrics = {"accuracy": self._score(predictions, labels)}
-        if curves := _class_curves(predictions, labels):
-            metrics["roc_auc"] = float(np.mean([np.trapezoid(tpr, fpr) for fpr, tpr in curves]))
+        if areas := list(starmap(_area_under_roc, _one_against_rest(predictions, labels))):
+            metrics["roc_auc"] = float(np.mean(areas))
         return metrics | _averages(predictions.argmax(1), labels)
 
     def _roc(self, predictions: torch.Tensor, labels: torch.Tensor) -> Curve | None:
-        rates = [
-            np.interp(_FALSE_POSITIVE_RATES, *curve) for curve in _class_curves(predictions, labels)
-        ]
+        from sklearn.metrics import roc_curve
+
+        curves = (roc_curve(*pair)[:2] for pair in _one_against_rest(predictions, labels))
+        rates = [np.interp(_FALSE_POSITIVE_RATES, *curve) for curve in curves]
         return (_FALSE_POSITIVE_RATES.copy(), np.mean(rates, axis=0)) if rates else None
 
 
-def _class_curves(logits: torch.Tensor, labels: torch.Tensor) -> list[Curve]:
-    """The ROC curve of each class that has both members and non-members in the split."""
-    from sklearn.metrics import roc_curve
-
+def _one_against_rest(
+    logits: torch.Tensor, labels: torch.Tensor
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Membership and probability, for each class with both members and non-members in the split."""
     truth = labels.cpu().numpy()
-    present = np.unique(truth)
-    if len(present) < 2:
-        return []
-    probabilities = logits.cpu().double().softmax(1).numpy()
-    return [roc_curve(truth == label, probabilities[:, label])[:2] for label in present]
+    if len(present := np.unique(truth)) > 1:
+        probabilities = logits.cpu().double().softmax(1).numpy()
+        yield from ((truth == label, probabilities[:, label]) for label in present)
+
+
+def _area_under_roc(is_member: np.ndarray, probabilities: np.ndarray) -> float:
+    """Mann and Whitney's U over its largest value. Drawing the curve costs several times more."""
+    from scipy.stats import rankdata
+
+    members = int(is_member.sum())
+    wins = rankdata(probabilities)[is_member].sum() - members * (members + 1) / 2
+    return wins / (members * (len(is_member) - members))
 
 
 def _averages(guesses: torch.Tensor, labels: torch.Tensor) -> dict[str, float]:
