@@ -63,6 +63,9 @@ class Executor(Protocol):
 
     def fastest_precision(self) -> Precision: ...
 
+    def for_one_trial(self) -> Executor:
+        """Itself, or one that starts sooner and gives the same result. It closes with this one."""
+
     def check(self, lease: Lease) -> None:
         """Refuse, before the study is touched, if its trials could never run or be stored."""
 

@@ -10,7 +10,7 @@ import torch
 
 from benchmarks.runtime import Precision, Runtime
 from benchmarks.suite import Resources
-from ray_jobs.job import Job, Listener, Then, nothing_more
+from ray_jobs.job import Executor, Job, Listener, Then, nothing_more
 from ray_jobs.study.lease import Lease
 from ray_jobs.worker import hardware
 from ray_jobs.worker.processes import Died
@@ -29,6 +29,9 @@ class InProcess:
 
     def fastest_precision(self) -> Precision:
         return self._hardware.fastest_precision
+
+    def for_one_trial(self) -> Executor:
+        return self
 
     def check(self, lease: Lease) -> None:
         """This process wrote the lease, so it sees the store."""

@@ -7,7 +7,6 @@ import shlex
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
 from types import TracebackType
 from typing import Self
 
@@ -22,7 +21,7 @@ _STARTING_SECONDS = 120
 
 
 class MirrorProcess:
-    """Loads MLflow on entry, and streams the study to it from `begin` until `finish`."""
+    """Readies MLflow on entry, and streams the study to it from `begin` until `finish`."""
 
     def __init__(self, study: StudyFolder, tracking: Tracking) -> None:
         self._study, self._tracking = study, tracking
@@ -31,7 +30,7 @@ class MirrorProcess:
 
     def __enter__(self) -> Self:
         self._child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "ray_jobs.mirror.serve"],
+            [sys.executable, "-P", "-m", "ray_jobs.mirror.serve", self._tracking.database or ""],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -48,10 +47,8 @@ class MirrorProcess:
         self._send(pickle.dumps((self._study, self._tracking)))
         self._has_begun = True
 
-    def finish(self, meanwhile: Callable[[], None] = lambda: None) -> bool:
+    def finish(self) -> bool:
         """Wait while the mirror makes progress. Warns, and is False, if MLflow is incomplete."""
-        self._send(FINISH)
-        meanwhile()
         if (reason := self._outcome()) is not None:
             store, _, name = self._study.files.location.rpartition("/")
             store += self._study.files.options
@@ -71,6 +68,7 @@ class MirrorProcess:
         return reason is None
 
     def _outcome(self) -> str | None:
+        self._send(FINISH)
         patience = _STARTING_SECONDS
         try:
             while (line := self._lines.get(timeout=patience)) == ALIVE:

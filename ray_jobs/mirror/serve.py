@@ -9,7 +9,9 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
+from ray_jobs.mirror.database import create_if_missing
 from ray_jobs.mirror.process import ALIVE, DONE, FAILED, FINISH, TROUBLE
 from ray_jobs.mirror.study import StudyMirror
 
@@ -72,7 +74,11 @@ def _close(mirror: StudyMirror, driver: _Driver) -> None:
         _follow(mirror.publish(), driver)
 
 
-def main() -> None:
+def main(database: str) -> None:
+    if database:
+        # It takes seconds, which are free while Ray starts. A failure recurs below, and is told.
+        with contextlib.suppress(Exception):
+            create_if_missing(Path(database))
     with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as orders:
         study, tracking = pickle.load(orders)
     driver = _Driver()
@@ -107,4 +113,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1])

@@ -19,7 +19,7 @@ from benchmarks.suite import SuiteFile, load_suite
 from benchmarks.suite.searching import with_default_searches
 from ray_jobs.executors.in_process import InProcess
 from ray_jobs.executors.tune.executor import OnRay
-from ray_jobs.job import Job
+from ray_jobs.job import Executor, Job
 from ray_jobs.locations import in_job_folder, paths_for
 from ray_jobs.mirror.process import MirrorProcess
 from ray_jobs.mirror.tracking import Tracking
@@ -106,7 +106,7 @@ def run_study[T](request: Request, conclude: Callable[[Summary], T]) -> T:
             "lost with it. Give --store a URI such as s3://bucket/results, or a shared "
             "folder's absolute path."
         )
-    executor = OnRay(resources, say) if request.use_ray else InProcess(resources)
+    executor: Executor = OnRay(resources, say) if request.use_ray else InProcess(resources)
     with contextlib.closing(executor), contextlib.ExitStack() as stack:
         executor.warm_up()
         request = checked(request)
@@ -118,9 +118,8 @@ def run_study[T](request: Request, conclude: Callable[[Summary], T]) -> T:
         agenda = manifests.agenda
         refuse_changes(request, manifests)
         mirror = request.tracking and stack.enter_context(MirrorProcess(study, request.tracking))
-        # Ray takes seconds to start, and a lone trial has no other to run beside.
-        if agenda.has_a_lone_trial and isinstance(executor, OnRay) and executor.fits_this_cpu:
-            executor = stack.enter_context(contextlib.closing(InProcess(resources)))
+        if agenda.has_a_lone_trial:
+            executor = executor.for_one_trial()
         if agenda.first_trials:
             executor.check(held)
         _adopt(request, manifests)
@@ -133,7 +132,7 @@ def run_study[T](request: Request, conclude: Callable[[Summary], T]) -> T:
         succeeded = sum(not agenda.has_failed(trial) for trial in trained)
         answer = conclude(Summary(succeeded, failed))
         if mirror:
-            mirror.finish(meanwhile=executor.close)
+            mirror.finish()
         return answer
 
 

@@ -15,8 +15,9 @@ from analysis.errors import ClusterError
 from benchmarks.errors import InputError
 from benchmarks.runtime import Precision, Runtime
 from benchmarks.suite import Resources
+from ray_jobs.executors.in_process import InProcess
 from ray_jobs.executors.tune.private import WARM_PROCESS, is_private, private_cluster
-from ray_jobs.job import Job, Listener, Then, nothing_more
+from ray_jobs.job import Executor, Job, Listener, Then, nothing_more
 from ray_jobs.study.lease import Lease
 from ray_jobs.worker.hardware import Hardware, inspect, usable
 from ray_jobs.worker.supervisor import end_idle_warm_processes, shared_warm_process, warm_up_ahead
@@ -31,12 +32,6 @@ class OnRay:
         self._is_on_this_cpu = self._is_private and not torch.cuda.is_available()
         self._stack = contextlib.ExitStack()
 
-    @property
-    def fits_this_cpu(self) -> bool:
-        """Whether trials would train on this machine's CPU, and it has the cores for one."""
-        resources = self._resources
-        return self._is_on_this_cpu and not resources.gpus and resources.cpus <= psutil.cpu_count()
-
     def warm_up(self) -> None:
         """Not Ray, which a study with no trial to train never needs."""
         # On a GPU, Ray gives each worker its own device, so they share no warm process.
@@ -46,6 +41,13 @@ class OnRay:
         if self._is_on_this_cpu:
             return Runtime().fastest_precision()
         return self._hardware.fastest_precision
+
+    def for_one_trial(self) -> Executor:
+        """Ray takes seconds to start, and a lone trial has no other to run beside."""
+        resources = self._resources
+        if self._is_on_this_cpu and not resources.gpus and resources.cpus <= psutil.cpu_count():
+            return self._stack.enter_context(contextlib.closing(InProcess(resources)))
+        return self
 
     def check(self, lease: Lease) -> None:
         runtime = self._hardware.runtime

@@ -45,6 +45,8 @@ def private_cluster(**system_config: object) -> Iterator[None]:
     ) as folder:
         try:
             _start(Path(folder), system_config)
+            # The autoscaler has no node to add, and would hold the shutdown up for a second.
+            ray._private.worker.global_worker.node.kill_monitor(check_alive=False)
             yield
         finally:
             ray.shutdown()
