@@ -1,6 +1,6 @@
 """A tuned comparison in plain loops on Ray Tune's defaults with its MLflow callback.
 
-    python perf/stock_verdict.py
+    python perf/stock_verdict.py FIRST_SEED
 
 It searches eight learning rates for each mode, then trains the winners on 20 seeds. It reads
 suite.json and data.pt, which perf/verdict.py leaves in the working folder, and writes stock.csv.
@@ -8,6 +8,7 @@ suite.json and data.pt, which perf/verdict.py leaves in the working folder, and 
 
 import json
 import os
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -82,7 +83,7 @@ def train(config: dict[str, Any], task: dict[str, Any], data: str) -> None:
     tune.report({"best_val_loss": best, "test_loss": score("test"), "train_seconds": seconds})
 
 
-def fit(name: str, task: dict[str, Any], runs: list[dict[str, Any]], seeds: range) -> Any:
+def fit(name: str, task: dict[str, Any], runs: list[dict[str, Any]], seeds: list[int]) -> Any:
     import pandas as pd
     from ray import tune
     from ray.air.integrations.mlflow import MLflowLoggerCallback
@@ -91,7 +92,7 @@ def fit(name: str, task: dict[str, Any], runs: list[dict[str, Any]], seeds: rang
     mlflow = MLflowLoggerCallback(f"sqlite:///{here}/stock.db", experiment_name=name)
     results = tune.Tuner(
         tune.with_parameters(train, task=task, data=str(here / "data.pt")),
-        param_space={"run": tune.grid_search(runs), "seed": tune.grid_search(list(seeds))},
+        param_space={"run": tune.grid_search(runs), "seed": tune.grid_search(seeds)},
         run_config=tune.RunConfig(storage_path=str(here / "tune"), callbacks=[mlflow]),
     ).fit()
     return pd.DataFrame(
@@ -102,7 +103,7 @@ def fit(name: str, task: dict[str, Any], runs: list[dict[str, Any]], seeds: rang
     )
 
 
-def main() -> None:
+def main(first_seed: int) -> None:
     suite = json.loads(Path("suite.json").read_text())
     (task,) = suite["tasks"]
     candidates = [
@@ -110,13 +111,14 @@ def main() -> None:
         for mode in suite["modes"]
         for lr in np.geomspace(*mode["search"]["lr"]["loguniform"], CANDIDATES)
     ]
+    *seeds, search_seed = range(first_seed, first_seed + SEEDS + 1)
     with private_cluster():
-        searched = fit("search", task, candidates, range(SEEDS, SEEDS + 1))
+        searched = fit("search", task, candidates, [search_seed])
         winners = searched.loc[searched.groupby("mode")["best_val_loss"].idxmin(), "run"]
-        paired = fit("paired", task, list(winners), range(SEEDS))
+        paired = fit("paired", task, list(winners), seeds)
     paired["lr"] = [run["lr"] for run in paired["run"]]
     paired[["mode", "seed", "lr", "test_loss", "train_seconds"]].to_csv("stock.csv", index=False)
 
 
 if __name__ == "__main__":
-    main()
+    main(int(sys.argv[1]))

@@ -24,7 +24,7 @@ from studies import ROULETTE, call
 from timing import HEADING, row
 
 from analysis import load_study
-from analysis.study import working_seconds
+from analysis.study import Study, working_seconds
 from benchmarks.runtime import Runtime
 
 TASKS: dict[str, dict[str, Any]] = {
@@ -72,7 +72,23 @@ def export_data(task: dict[str, Any], folder: Path) -> None:
     torch.save(splits, folder / "data.pt")
 
 
-def compare(name: str, steps: int, folder: Path) -> None:
+def stock_way(task: dict[str, Any], first_seed: int, folder: Path) -> tuple[float, Study]:
+    """Its seconds, and its scores as a study."""
+    script, name = Path(__file__).with_name("stock_verdict.py").absolute(), f"stock-{first_seed}"
+    taken = call([sys.executable, str(script), str(first_seed)], str(folder))
+    judge = "import stock.csv --metric test_loss --direction min --baseline adamw"
+    options = ["--study", name, "--task", task["name"], "--margin", str(task["margin"])]
+    call([*ROULETTE, *judge.split(), *options], str(folder))
+    return taken, load_study(name, store=folder / "results")
+
+
+def print_verdicts(side: str, study: Study) -> None:
+    verdicts = sorted(study.report.verdicts, key=lambda one: one.mode)
+    shown = (f"{one.mode} {one.verdict} ({one.mean_difference:+.4f})" for one in verdicts)
+    print(f"{side}:", ", ".join(shown), flush=True)
+
+
+def compare(name: str, steps: int, repeats: int, folder: Path) -> None:
     (folder / "text.txt").write_text("".join(pydoc_data.topics.topics.values())[:250_000])
     budget = {"steps": steps, "eval_every": steps // 5, "clip_norm": 1.0, "metric": "loss"}
     task = {"name": name, **TASKS[name], **budget}
@@ -81,13 +97,9 @@ def compare(name: str, steps: int, folder: Path) -> None:
     export_data(task, folder)
 
     ours = call([*ROULETTE, "run", "suite.json"], str(folder))
-    script = Path(__file__).with_name("stock_verdict.py").absolute()
-    theirs = call([sys.executable, str(script)], str(folder))
-    judge = f"import stock.csv --study stock --task {name} --metric test_loss --direction min"
-    options = ["--baseline", "adamw", "--margin", str(task["margin"])]
-    call([*ROULETTE, *judge.split(), *options], str(folder))
+    theirs, stock = stock_way(task, 0, folder)
 
-    study, stock = (load_study(one, store=folder / "results") for one in ("ours", "stock"))
+    study = load_study("ours", store=folder / "results")
     runs = pd.read_csv(folder / "stock.csv")
     print(HEADING, row(f"A tuned verdict, {name}, {steps} steps", [(ours, theirs)]), sep="\n")
     print(
@@ -102,25 +114,23 @@ def compare(name: str, steps: int, folder: Path) -> None:
         f"Our training steps alone take {least:.0f} s of every core, {least / ours:.0%} of our",
         f"time. With all else free, the ratio would be {theirs / least:.1f}x.",
     )
-    for one, other in zip(
-        *(sorted(side.report.verdicts, key=lambda one: one.mode) for side in (study, stock)),
-        strict=True,
-    ):
-        print(
-            f"{one.mode}: {one.verdict} ({one.mean_difference:+.4f}) against",
-            f"{other.verdict} ({other.mean_difference:+.4f})",
-            flush=True,
-        )
+    print_verdicts("Ours", study)
+    print_verdicts("Stock", stock)
+    for repeat in range(1, repeats + 1):
+        print_verdicts("Stock, on other seeds", stock_way(task, 100 * repeat, folder)[1])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", metavar="|".join(TASKS), default=list(TASKS))
     parser.add_argument("--steps", type=int, default=200)
+    parser.add_argument(
+        "--stock-repeats", type=int, default=0, help="to see how far it agrees with itself"
+    )
     options = parser.parse_args()
     for name in options.tasks:
         with tempfile.TemporaryDirectory() as folder:
-            compare(name, options.steps, Path(folder))
+            compare(name, options.steps, options.stock_repeats, Path(folder))
 
 
 if __name__ == "__main__":
