@@ -1,6 +1,7 @@
 """A trial on generated data, as a worker starts it, for the scripts that time its training."""
 
 import copy
+import os
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ ROULETTE = {"use": "roulette", "args": {"warmup_epochs": 0, "replace_failing": F
 
 
 def started(task: dict[str, Any], mode: Any, folder: Path, runtime: Runtime) -> Strategy:
-    paths = Paths(folder, str(folder), folder / "cache")
+    paths = Paths(folder, os.environ.get("ROULETTE_DATA_DIR", str(folder)), folder / "cache")
     whole = Task.model_validate(expand("tasks", {"precision": runtime.fastest_precision()} | task))
     trial = Trial(whole, Mode.model_validate(expand("modes", mode)), 0, whole.prepare(paths))
     return start(trial, paths, runtime)

@@ -83,8 +83,8 @@ def where_the_cores_go(folder: str) -> None:
         while driver.poll() is None:
             with contextlib.suppress(psutil.Error):
                 for process in (driver, *driver.children(recursive=True)):
-                    if process.status() != psutil.STATUS_ZOMBIE:
-                        latest[process.pid] = _kind(process, driver), sum(process.cpu_times()[:2])
+                    if kind := _kind(process, driver):
+                        latest[process.pid] = kind, sum(process.cpu_times()[:2])
             time.sleep(0.25)
         assert driver.returncode == 0
         whole, spent = time.perf_counter() - began, defaultdict(float)
@@ -101,8 +101,14 @@ def _idle_seconds() -> float:
     return times.idle + times.iowait
 
 
-def _kind(process: psutil.Process, driver: psutil.Process) -> str:
-    command = " ".join(process.cmdline())
+def _kind(process: psutil.Process, driver: psutil.Process) -> str | None:
+    """None for a process that is ending, which has lost its command line."""
+    try:
+        command = " ".join(process.cmdline())
+    except psutil.ZombieProcess:
+        return None
+    if not command:
+        return None
     if process == driver:
         return "driver"
     if "ray_jobs.worker.serving" in command:

@@ -2,7 +2,8 @@
 
 Both sides compare the same four optimizers on the same data, from the same ranges of learning
 rates. Ours takes its default search and sequential seeds, and perf/stock_verdict.py is the other.
-The stock side's scores are judged by `roulette import`, off the clock.
+The stock side's scores are judged by `roulette import`, off the clock. MNIST needs its data, and so
+runs only when it is named.
 """
 
 import argparse
@@ -32,6 +33,14 @@ TASKS: dict[str, dict[str, Any]] = {
         "dataset": {"name": "digits"},
         "model": {"name": "convnet", "widths": [32, 64]},
         "validation": {"size": 0.2},
+        "batch_size": 64,
+        "margin": 0.02,
+    },
+    # Of digits' 288 validation images, one confident error moves the loss by the whole margin.
+    "MNIST": {
+        "dataset": {"name": "mnist", "size": 8},
+        "model": {"name": "convnet", "widths": [32, 64]},
+        "validation": {"size": 5000},
         "batch_size": 64,
         "margin": 0.02,
     },
@@ -122,7 +131,7 @@ def compare(name: str, steps: int, repeats: int, folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", metavar="|".join(TASKS), default=list(TASKS))
+    parser.add_argument("tasks", nargs="*", metavar="|".join(TASKS), default=["ConvNet", "GPT"])
     parser.add_argument("--steps", type=int, default=200)
     parser.add_argument(
         "--stock-repeats", type=int, default=0, help="to see how far it agrees with itself"
